@@ -4,20 +4,14 @@ import codecs
 import io
 import lzma
 import re
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 
 from wia_airflow.errors import DataError
 from wia_airflow.storage import File
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _CODECS = re.compile(
     rb"(?P<gzip>\x1f\x8b\x08)|(?P<zstd>\x28\xb5\x2f\xfd)|(?P<lz4>\x04\x22\x4d\x18)|(?P<bz2>BZh\d(1AY|\x17rE))"
@@ -81,20 +75,6 @@ def opened_text(file: File, encoding: str | None) -> Iterator[io.BufferedReader]
 def wrong_encoding(place: str, encoding: str | None = None) -> DataError:
     fix = "set `options.encoding` to that of the file, such as cp1252, latin-1, shift_jis or utf-16"
     return DataError(f"{place} is not {encoding or 'UTF-8'} text\n  {fix}")
-
-
-def in_parallel(work: Callable[[T], R], items: Iterable[T], alone: int = 2) -> Iterator[R]:
-    """The results in order, with a few items under way at a time. The first go `alone`: samples need no more."""
-    threads, items = min(pa.cpu_count(), 8), iter(items)
-    yield from map(work, islice(items, alone))
-    with ThreadPoolExecutor(threads) as pool:
-        under_way: deque[Future[R]] = deque()
-        for item in items:
-            under_way.append(pool.submit(work, item))
-            if len(under_way) > threads:
-                yield under_way.popleft().result()
-        while under_way:
-            yield under_way.popleft().result()
 
 
 def packed(data: bytes | pa.Buffer, codec: str) -> bytes | pa.Buffer:

@@ -11,10 +11,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from wia_airflow.batch.threads import in_parallel
 from wia_airflow.batch.workspace import Workspace
 from wia_airflow.errors import DataError
 from wia_airflow.formats import Malformed, Part, Spelling
-from wia_airflow.formats.compression import in_parallel
 from wia_airflow.formats.inference import Reading
 from wia_airflow.formats.shapes import BadValueError, Shape, field_of
 from wia_airflow.spec.formats import ReadOptions

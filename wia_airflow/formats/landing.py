@@ -17,12 +17,12 @@ from wia_airflow.batch import rejects
 from wia_airflow.batch.dataset import Dataset, Span, gathered
 from wia_airflow.batch.rejects import Rejects
 from wia_airflow.batch.staging import Stager
+from wia_airflow.batch.threads import in_parallel
 from wia_airflow.batch.types import canonical, needs_fitting, type_name
 from wia_airflow.batch.workspace import Workspace
 from wia_airflow.engines import duck
 from wia_airflow.errors import DataError
 from wia_airflow.formats import WHICH, Format, Part
-from wia_airflow.formats.compression import in_parallel
 from wia_airflow.formats.conversion import Conversion, as_read, converted
 from wia_airflow.formats.inference import Reading, Typing
 from wia_airflow.formats.spellings import hint_of, option_for

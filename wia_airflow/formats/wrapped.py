@@ -6,10 +6,11 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wia_airflow.batch.threads import in_parallel
 from wia_airflow.errors import DataError
 from wia_airflow.formats import MAX_RECORD_BYTES, TOO_LARGE, Format
 from wia_airflow.formats.arrays import no_rows, ordinary
-from wia_airflow.formats.compression import in_parallel, packed
+from wia_airflow.formats.compression import packed
 from wia_airflow.formats.text import as_bytes
 
 _SLICE_BYTES = 2 << 20

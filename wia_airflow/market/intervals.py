@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from wia_airflow.formats.compression import in_parallel
+from wia_airflow.batch.threads import in_parallel
 from wia_airflow.market.rows import QUOTES, Numbers, ceil_to, numbers, spans
 from wia_airflow.spec.market import HOUR
 

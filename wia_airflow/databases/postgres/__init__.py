@@ -13,6 +13,7 @@ import psycopg
 import pyarrow as pa
 from psycopg import sql
 
+from wia_airflow.batch.threads import ahead
 from wia_airflow.batch.workspace import Workspace
 from wia_airflow.databases.endpoint import Endpoint
 from wia_airflow.databases.postgres import binary, columnar, delimited, types
@@ -169,7 +170,7 @@ class Postgres(Session):
         quick = all(map(binary.can_encode, columns))
         # Frozen rows need no vacuum later. The server allows it only in the transaction that created the table.
         options = f"FORMAT {'binary' if quick else 'csv'}, FREEZE {table == self._fresh}"
-        batches = columnar.ahead(iter(batches))
+        batches = ahead(iter(batches))
         chunks = binary.encoded(batches, columns) if quick else delimited.encoded(batches, columns, self.work)
         statement = f"COPY {table} ({self.listed(columns)}) FROM STDIN ({options})"
         with self.errors(), self.connection.cursor().copy(statement) as copy:

@@ -6,8 +6,7 @@ mark, the counts disagree and those pages are read by `COPY` instead.
 """
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +14,7 @@ import pyarrow.compute as pc
 from psycopg.errors import error_from_result
 from psycopg.pq import ExecStatus, Format
 
+from wia_airflow.batch.threads import ahead
 from wia_airflow.databases.postgres.binary import EPOCH_DAYS, EPOCH_MICROSECONDS
 from wia_airflow.databases.postgres.types import bare
 from wia_airflow.databases.session import Batches, Column
@@ -23,7 +23,6 @@ from wia_airflow.databases.text import MisfitError, scalar
 if TYPE_CHECKING:
     from wia_airflow.databases.postgres import Postgres
 
-T = TypeVar("T")
 PAGES = 1000
 _MAX_OUT_OF_LINE = 64 << 20
 _MAX_COLUMNS = 800
@@ -89,15 +88,6 @@ def scan(session: "Postgres", table: str, columns: Sequence[Column], where: str)
                 doubtful.append(within)
     for within in doubtful:
         yield from session.read(relation, columns, within)
-
-
-def ahead(items: Iterator[T]) -> Iterator[T]:
-    """The items, each made on another thread while the one before is in use."""
-    with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = thread.submit(next, items, None)
-            yield item
 
 
 def _aggregates(session: "Postgres", column: Column) -> str:

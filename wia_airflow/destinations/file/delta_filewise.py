@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -10,13 +11,13 @@ from deltalake import CommitProperties, DeltaTable
 from wia_airflow.batch.commit import ORIGIN, KeyRange, Merge, Partitions
 from wia_airflow.batch.dataset import Dataset, together
 from wia_airflow.batch.run import Run
+from wia_airflow.batch.threads import in_parallel
 from wia_airflow.destinations.file import delta_actions, delta_tasks, scopes
 from wia_airflow.destinations.file.delta_merge import new_wins, same_key
 from wia_airflow.destinations.file.delta_tasks import FILE, ROW, Numbered, Rewritten
 from wia_airflow.destinations.file.delta_write import TableWrite
-from wia_airflow.engines import engine_of, has_executors, shares
+from wia_airflow.engines import engine_of, has_executors, pieces, shares
 from wia_airflow.errors import DataError
-from wia_airflow.formats.compression import in_parallel
 from wia_airflow.formats.delta_files import Bounds, data_files
 from wia_airflow.spec.sql import identifier
 
@@ -47,7 +48,7 @@ class FilewiseWrite(TableWrite):
         ):
             actions += delta_actions.linked(self.location, rows)
         else:
-            actions += [action for some in self._each(delta_tasks.new_files, self._pieces(rows)) for action in some]
+            actions += chain.from_iterable(self._each(delta_tasks.new_files, pieces(self.run, rows)))
         self.run.checkpoint()
         mode = "overwrite" if self.everything else "append"
         table.create_write_transaction(actions, mode, table.schema(), self.partitions, commit_properties=properties)
@@ -58,10 +59,6 @@ class FilewiseWrite(TableWrite):
 
     def _each(self, task: Callable[[TableWrite, T], R], items: Sequence[T]) -> list[R]:
         return list(in_parallel(partial(task, self), items, alone=0))
-
-    def _pieces(self, rows: Dataset) -> list[Dataset]:
-        """What each task that writes new files gets."""
-        return [rows]
 
     def _stored(self, table: DeltaTable, bounds: Bounds | None) -> list[Numbered]:
         if (files := data_files(table, self.location, bounds)) is None:

@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from wia_airflow.batch.threads import in_parallel
 from wia_airflow.errors import DataError
 from wia_airflow.formats import MAX_RECORD_BYTES, TOO_LARGE, Malformed
-from wia_airflow.formats.compression import BOM, in_parallel, wrong_encoding
+from wia_airflow.formats.compression import BOM, wrong_encoding
 from wia_airflow.formats.csv.layout import Layout
 
 BLOCK_BYTES = 4 << 20
