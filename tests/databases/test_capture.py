@@ -184,3 +184,48 @@ def test_capture_survives_a_kill_at_every_step(mirror, pg, project):
     for step, retried in sweep(project, next_batch):
         if retried:
             assert sorted(pg.sql("SELECT id FROM copy")) == [(step + 1,), (step + 2,)]
+
+
+def history(pg, columns):
+    return pg.sql(f"SELECT {columns} FROM history WHERE id = 1 ORDER BY valid_from")
+
+
+@pytest.mark.parametrize("later", ["UPDATE t SET body = 'new'", "DELETE FROM t", "UPDATE t SET id = -id", "TRUNCATE t"])
+def test_history_never_takes_an_omitted_value_from_a_later_row(mirror, pg, project, later):
+    pg.sql(f"UPDATE t SET body = '{LARGE}' WHERE id = 1")
+    mirror.configure(pg.end("history", mode="scd2"))
+    project.run(mirror.config)
+    pg.sql("UPDATE t SET v = 'b' WHERE id = 1; UPDATE t SET v = 'c' WHERE id = 1")
+    project.run(mirror.config)
+    assert history(pg, "v, body") == [("a", LARGE), ("b", LARGE), ("c", LARGE)]
+    pg.sql(f"UPDATE t SET v = 'd' WHERE id = 1; {later}")
+    assert "REPLICA IDENTITY FULL" in project.fail(mirror.config)
+    mirror.configure(pg.end("history", mode="scd2"), {"on_bad_row": "quarantine"})
+    assert project.run(mirror.config)["records_failed"] == 1
+    assert history(pg, "v, body")[3:] == ([("d", "new")] if "new" in later else [])
+    assert "`body`" in str(project.quarantine(mirror.config))
+
+
+def test_history_is_whole_under_a_full_replica_identity(mirror, pg, project):
+    pg.sql(f"ALTER TABLE t REPLICA IDENTITY FULL; UPDATE t SET body = '{LARGE}' WHERE id = 1")
+    mirror.configure(pg.end("history", mode="scd2"))
+    project.run(mirror.config)
+    pg.sql("UPDATE t SET v = 'd'; UPDATE t SET body = 'new'")
+    project.run(mirror.config)
+    assert history(pg, "v, body") == [("a", LARGE), ("d", LARGE), ("d", "new")]
+
+
+def test_history_has_generated_and_new_columns_as_they_were(mirror, pg, project):
+    pg.sql("ALTER TABLE t ADD loud text GENERATED ALWAYS AS (upper(v) || id) STORED")
+    mirror.configure(pg.end("history", mode="scd2"))
+    project.run(mirror.config)
+    pg.sql("UPDATE t SET v = 'b'; ALTER TABLE t ADD n int; UPDATE t SET v = 'c', n = 1; UPDATE t SET v = NULL")
+    pg.sql("DELETE FROM t")
+    project.run(mirror.config)
+    assert history(pg, "v, loud, n") == [("a", "A1", None), ("b", "B1", None), ("c", "C1", 1), (None, None, 1)]
+
+
+def test_history_needs_all_columns_published(mirror, pg, project):
+    pg.sql("CREATE PUBLICATION narrow FOR TABLE t (id, v)")
+    mirror.configure(pg.end("history", mode="scd2"), {"publication": "narrow"})
+    assert "column list" in project.fail(mirror.config)

@@ -32,7 +32,8 @@ log = logging.getLogger(__name__)
 
 _SAMPLE_ROWS = 200
 _GATHERED_VALUES = 100_000
-_MALFORMED = pa.schema([(rejects.RAW, pa.string()), *rejects.ABOUT])
+MALFORMED = pa.schema([(rejects.RAW, pa.string()), *rejects.ABOUT])
+"""The columns of rejects that never split into columns of their own."""
 
 
 class Landed(NamedTuple):
@@ -120,7 +121,7 @@ class _Landing:
         with ExitStack() as stack:
             good = stack.enter_context(Stager(self.work, self.typing.schema, self.reading.final))
             misfits = stack.enter_context(Stager(self.work, texts, final=True))
-            malformed = stack.enter_context(Stager(self.work, _MALFORMED, final=True))
+            malformed = stack.enter_context(Stager(self.work, MALFORMED, final=True))
             for part in self.parts:
                 with self.reading_of(part):
                     counts = self.stage_part(part, good, misfits)
@@ -222,7 +223,7 @@ def _start_of(part: Part) -> Part:
 
 def _left_out(part: Part) -> pa.RecordBatch:
     rows = [(row.text, [row.check], row.reason, origin, row.line or None) for origin, row in part.left_out]
-    return pa.RecordBatch.from_arrays(list(zip(*rows, strict=True)), schema=_MALFORMED)
+    return pa.RecordBatch.from_arrays(list(zip(*rows, strict=True)), schema=MALFORMED)
 
 
 def _stretches(batch: pa.RecordBatch) -> Iterator[tuple[int, int, int]]:

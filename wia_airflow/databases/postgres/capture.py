@@ -15,12 +15,14 @@ import pyarrow as pa
 
 from wia_airflow.batch.commit import DELETED, ORDER, Everything
 from wia_airflow.batch.dataset import Dataset
+from wia_airflow.batch.rejects import Rejects
 from wia_airflow.batch.run import Run
 from wia_airflow.batch.staging import stage
 from wia_airflow.databases.postgres import Postgres, pgoutput
 from wia_airflow.databases.postgres.journal import Journal, numbers
 from wia_airflow.databases.postgres.shape import shape_of, unlogged_change
 from wia_airflow.databases.postgres.slot import Slot, pg_lsn
+from wia_airflow.databases.postgres.versions import Versions
 from wia_airflow.databases.reading import Relation, land_rows
 from wia_airflow.databases.session import Batches, Column
 from wia_airflow.destinations import destination_of
@@ -47,6 +49,9 @@ class Capture:
             raise UserError("the log cannot be read again for a window\n  run without `start` and `end`")
         self.slot.check()
         self._refuse_other_keys()
+        if self.keeps_history and self.slot.lists_columns():
+            cause = f"the publication `{self.slot.publication}` has a column list, so versions would lack values"
+            raise UserError(f"{cause}\n  publish the whole table, and leave columns out in a step")
         with self.slot.held():
             shape = shape_of(self.session, self.relation)
             if "lsn" not in self.progress:
@@ -102,9 +107,34 @@ class Capture:
         )
 
     def _changes(self, shape: dict[str, Any]) -> Extraction:
+        start, end = self.progress["lsn"], self._log_end()
+        with closing(Postgres(self.session.endpoint, self.run, "table")) as lookups:
+            kind = Versions if self.keeps_history else Journal
+            journal = kind(replace(self.relation, session=lookups), self.keys, self.progress["order"])
+            entries = stage(self.run, journal.schema, journal.batches(self._logged(shape, end, journal)))
+        facts = {"changes": entries.count, "log_bytes": end - start}
+        incomplete: tuple[Rejects, ...] = ()
+        if isinstance(journal, Versions) and journal.looked_up:
+            since = self._logged(shape, self._log_end(), journal)
+            entries, incomplete = journal.without_outdated(entries, since, self.reading.quarantine)
+        columns = [*self.relation.columns, _ORDER]
+        rows, misfits = land_rows(
+            self.run, self.relation.name, columns, self.reading, lambda: self._pick(entries, journal, False)
+        )
+        deletes = self._deletes(lambda: self._pick(entries, journal, True))
+        progress = {"slot": self.slot.name, "lsn": end, "order": journal.order, "shape": shape}
+        if (snapshot := self.progress.get("snapshot")) and end < snapshot["before"]:
+            progress["snapshot"] = snapshot
+        batch = Extraction(rows, (*incomplete, *misfits), progress, deletes=deletes, facts=facts)
+        return self._extraction(batch, journal.truncated)
+
+    def _log_end(self) -> int:
         [(flushed,)] = self.session.execute("SELECT pg_current_wal_flush_lsn() - '0/0'")
-        start, end = self.progress["lsn"], max(int(flushed), self.progress["lsn"])
-        snapshot = self.progress.get("snapshot")
+        return max(int(flushed), int(self.progress["lsn"]))
+
+    def _logged(self, shape: dict[str, Any], end: int, journal: Journal) -> Iterator[pgoutput.Change]:
+        """The table's changes from the saved progress up to `end`."""
+        start, snapshot = self.progress["lsn"], self.progress.get("snapshot")
 
         def wanted(position: int, xid: int) -> bool:
             return start <= position < end and not (
@@ -112,20 +142,7 @@ class Capture:
             )
 
         names = [column.name for column in self.relation.columns]
-        with closing(Postgres(self.session.endpoint, self.run, "table")) as lookups:
-            journal = Journal(replace(self.relation, session=lookups), self.keys, self.progress["order"])
-            changes = pgoutput.changes(self._messages(end), shape["table"], names, wanted)
-            entries = stage(self.run, journal.schema, journal.batches(changes, self.keeps_history))
-        columns = [*self.relation.columns, _ORDER]
-        landed = land_rows(
-            self.run, self.relation.name, columns, self.reading, lambda: self._pick(entries, journal, False)
-        )
-        deletes = self._deletes(lambda: self._pick(entries, journal, True))
-        progress = {"slot": self.slot.name, "lsn": end, "order": journal.order, "shape": shape}
-        if snapshot and end < snapshot["before"]:
-            progress["snapshot"] = snapshot
-        facts = {"changes": entries.count, "log_bytes": end - start}
-        return self._extraction(Extraction(*landed, progress=progress, deletes=deletes, facts=facts), journal.truncated)
+        return pgoutput.changes(self._messages(end), shape["table"], names, wanted, journal.unsent)
 
     def _messages(self, end: int) -> Iterator[bytes]:
         publication = self.session.string(identifier(self.slot.publication))

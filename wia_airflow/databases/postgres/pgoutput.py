@@ -22,15 +22,22 @@ class Change(NamedTuple):
 
 
 def changes(
-    messages: Iterable[bytes], table: int, names: Sequence[str], wanted: Callable[[int, int], bool]
+    messages: Iterable[bytes],
+    table: int,
+    names: Sequence[str],
+    wanted: Callable[[int, int], bool],
+    unsent: bytes | None,
 ) -> Iterator[Change]:
-    """`table` is its OID. `wanted` is asked of each transaction, with its commit position and its id."""
+    """`table` is its OID. `wanted` is asked of each transaction, with its commit position and its id.
+
+    `unsent` stands for a column that the log does not have at all.
+    """
     oid, taking = struct.pack(">I", table), False
     places: list[int] | None = None
 
     def row(message: bytes, start: int) -> tuple[Values, int]:
         values, end = _tuple(message, start)
-        return values if places is None else [values[at] if at >= 0 else OMITTED for at in places], end
+        return values if places is None else [values[at] if at >= 0 else unsent for at in places], end
 
     for message in messages:
         kind = message[0]

@@ -72,6 +72,14 @@ class Slot:
               AND pubinsert AND pubupdate AND pubdelete AND pubtruncate AND to_jsonb(t)->>'rowfilter' IS NULL"""
         return bool(self.session.execute(query))
 
+    def lists_columns(self) -> bool:
+        """Whether the publication names the table's columns, and so may leave some out."""
+        query = f"""
+            SELECT 1 FROM pg_publication_rel AS r JOIN pg_publication AS p ON p.oid = prpubid
+            WHERE pubname = {self.session.string(self.publication)} AND prrelid = {self.session.oid(self.table)}
+              AND to_jsonb(r)->>'prattrs' IS NOT NULL"""
+        return bool(self.session.execute(query))
+
     def open(self) -> int:
         """Have the publication and the slot, and return where that stands. It waits for open transactions to end."""
         session = self.session

@@ -18,7 +18,7 @@ from wia_airflow.errors import DataError
 from wia_airflow.formats import format_named
 from wia_airflow.formats.arrays import no_rows
 from wia_airflow.formats.inference import Reading
-from wia_airflow.formats.landing import Landed, land, read_files
+from wia_airflow.formats.landing import MALFORMED, Landed, land, read_files
 from wia_airflow.formats.schemas import described_columns
 from wia_airflow.sources._payloads import PAYLOAD, Payloads, binary_array, stage_tuples
 from wia_airflow.sources._reshaping import batches_of, draft_of, land_again
@@ -71,12 +71,11 @@ class JsonReplies(Replies):
         if not reading.quarantine:
             cause = f"{self.origin}, row {min(reasons) + 1}: {reasons[min(reasons)]}"
             raise DataError(f"{cause}\n  check `records`, or set `on_bad_row: quarantine`")
-        schema = pa.schema([(rejects.RAW, pa.string()), *rejects.ABOUT])
         rows = (
             (row[PAYLOAD.name].decode(errors="backslashreplace"), ["parse"], reasons[index], self.origin, index + 1)
             for index, row in payloads.rows_at(sorted(reasons))
         )
-        yield Rejects(table="", failed="parsing", rows=stage_tuples(self.run, schema, rows))
+        yield Rejects(table="", failed="parsing", rows=stage_tuples(self.run, MALFORMED, rows))
 
 
 class FileReplies(Replies):
