@@ -150,3 +150,23 @@ def test_one_of_several_tables_must_be_named(files):
 def test_a_fraction_in_a_cell_is_never_taken_for_thousands(files):
     assert files.values("x.xlsx", workbook(s=[["a", "b"], [1.234, "2,5"]]))["a"] == [1.234]
     assert files.read("x.xlsx", decimal=",").to_pydict() == {"a": [1.234], "b": [2.5]}
+
+
+def test_protobuf_refuses_what_a_message_would_drop_or_round(files):
+    choice = "oneof c { int64 a = 1; int64 b = 2; }"
+    files.put(
+        "r.proto",
+        f"""syntax = "proto3"; import "google/protobuf/struct.proto"; message Part {{ {choice} }}
+        message R {{ {choice} map<string, int64> m = 3; google.protobuf.Struct s = 4; Part p = 5; }}""",
+    )
+    for columns, cause in [
+        ({"a": [1, 1], "b": [None, 2]}, "oneof"),
+        ({"p": [{"a": 1, "b": 2}]}, "oneof"),
+        ({"m": pa.array([[("k", 1), ("k", 2)]], pa.map_(pa.string(), pa.int64()))}, "same key twice"),
+        ({"s": ['{"id": 9007199254740993}']}, "would round"),
+        ({"s": [""]}, "not the JSON"),
+    ]:
+        with pytest.raises(DataError, match=cause):
+            files.write("x.pb", pa.table(columns), schema="r.proto")
+    fitting = pa.table({"a": [1, None], "b": [None, 2], "s": ['{"n": 0.1}', None]})
+    assert files.read(files.write("x.pb", fitting, schema="r.proto"), schema="r.proto").select([0, 1, 3]) == fitting

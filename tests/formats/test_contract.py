@@ -211,3 +211,11 @@ def test_any_table_reads_back_exactly(files, extension, data):
     kinds = data.draw(st.lists(TYPES, min_size=1, max_size=4, unique=True))
     table = table_of({kind: data.draw(st.lists(values_of(kind), min_size=1, max_size=4)) for kind in kinds})
     assert exactly(files.round_trip(f"x.{extension}", table, **keys_for(extension, files))) == exactly(table)
+
+
+@pytest.mark.parametrize("extension", ["json", "jsonl", "yaml", "avro"])
+def test_a_map_with_a_repeated_key_is_refused(files, extension):
+    maps = pa.array([[("k", 1)], None, [("k", 2), ("j", 3)], [("k", 1), ("k", 2)]], pa.map_(pa.string(), pa.int64()))
+    assert files.round_trip(f"x.{extension}", pa.table({"m": maps[:3]}))["m"].to_pylist() == maps[:3].to_pylist()
+    with pytest.raises(DataError, match=r"column `m`.*same key twice"):
+        files.write(f"x.{extension}", pa.table({"m": maps[1:]}))

@@ -61,6 +61,7 @@ def test_a_saved_form_gives_the_clean_result(files, form):
         (CLEAN + "Total,,1255.25\n", "skip_footer", 1),
         (CLEAN + "3 rows\n\n", "skip_footer", 1),
         (CLEAN.replace("total\n", "total\n,,EUR\n"), "first_row", 3),
+        (CLEAN.replace("total\n", "total\n-,-,-\n"), "first_row", 3),
         ("Who,,Money\n" + CLEAN, "header_row", 2),
     ],
 )
@@ -68,6 +69,19 @@ def test_a_doubt_names_the_option_that_settles_it(files, content, option, value)
     with pytest.raises(DataError, match=f"(?s)x.csv.*options.{option}"):
         files.values("x.csv", content)
     assert files.values("x.csv", content, **{option: value}) == ROWS
+
+
+def test_dashes_that_mean_null_are_no_row_of_units(files):
+    content = CLEAN.replace("total\n", "total\n-,-,-\n")
+    assert files.values("x.csv", content, null_values=["-"])["id"] == [None, 1, 2, 3]
+
+
+def test_a_last_row_that_may_be_data_is_not_taken_for_a_note(files):
+    people = "name,city,age\nAnn Lee,Oslo,31\nBo Ek,Lund,47\n\n"
+    with pytest.raises(DataError, match=r"options\.skip_footer"):
+        files.values("x.csv", people + "Cy Orr,,\n")
+    assert files.values("x.csv", people + "Cy Orr,,\n", skip_footer=0)["name"][-1] == "Cy Orr"
+    assert files.values("x.csv", people + "Source: census,,\n")["age"] == [31, 47]
 
 
 def test_two_possible_delimiters_are_not_guessed_between(files):

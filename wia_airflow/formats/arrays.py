@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from uuid import UUID
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -59,6 +60,17 @@ def regrouped(lists: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.Lis
     """The same lists with `change` applied to their items."""
     offsets, items = items_of(lists)
     return pa.ListArray.from_arrays(offsets, change(items), mask=lists.is_null())
+
+
+def refuse_repeated_keys(maps: pa.Array) -> None:
+    """Arrow lets a map have a key twice. A format that does not would keep only one of the values."""
+    offsets, entries = items_of(maps)
+    if len(entries):
+        keys = entries.field(0).dictionary_encode()
+        owners = np.repeat(np.arange(len(maps)), np.diff(np.from_dlpack(offsets)))
+        pairs = np.sort(owners * len(keys.dictionary) + np.from_dlpack(keys.indices))
+        if (pairs[1:] == pairs[:-1]).any():
+            raise CannotHoldError("a map has the same key twice")
 
 
 def map_arrays(values: pa.Array, leaf: Callable[[pa.Array], pa.Array], name: Callable[[str], str] = str) -> pa.Array:

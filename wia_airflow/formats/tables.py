@@ -22,6 +22,7 @@ _MAX_NOTES = 30
 _VALUE = re.compile(r"\s*[-+−(]?[.,]?\d[-+\d.,:/ TZeE)]*\s*")
 _UNIT = re.compile(r"\s*([\[(].*[\])]|[%°$€£].?|[a-zµ]{1,3}/[a-z]\w?|EUR|USD|GBP|kg|mm|cm|km|ms|pcs)\s*")
 _MISSING = re.compile(r"\s*(?i:n/?a|nan|null|none|nil|unknown|missing|tbd|inf|\\n|#.*|[-.?*]+)\s*")
+_DASHES = re.compile(r"\s*[-–—]+\s*")
 _TOTAL = re.compile(r"\s*(?i:(grand |sub)?totals?|sum(me)?|gesamt)\s*:?\s*")
 
 
@@ -51,7 +52,7 @@ def find_heading(rows: Sequence[Row], options: ReadOptions, origin: str) -> Head
     above = max(at + 1, (options.first_row or 0) - 1)
     data = [row for row in rows[above:] if filled(row)]
     if options.header_row is None and not options.first_row:
-        _check_doubts(rows[at], data, at + 1, origin)
+        _check_doubts(rows[at], data, at + 1, options.null_values, origin)
         if titles := sum(bool(filled(row)) for row in rows[:at]):
             log.info(f"{origin}: the header is row {at + 1}, below {titles} title row(s)")
     header = rows[at] if at >= 0 else [None] * len(data[0] if data else rows[0])
@@ -100,7 +101,7 @@ def _cells(row: Row, columns: list[int]) -> list[str]:
     return filled([row[at] for at in columns if at < len(row)])
 
 
-def _check_doubts(header: Row, data: Sequence[Row], number: int, origin: str) -> None:
+def _check_doubts(header: Row, data: Sequence[Row], number: int, null_values: Sequence[str], origin: str) -> None:
     if len(data) < 2:
         return
     second, named = data[0], len(filled(header))
@@ -109,7 +110,9 @@ def _check_doubts(header: Row, data: Sequence[Row], number: int, origin: str) ->
         fix = f"set `options.header_row` to the row that names the columns: {number}, or one below it"
         raise DataError(f"{origin}: row {number} leaves columns unnamed, so it may be a title or name groups\n  {fix}")
     words = _cells(second, _value_columns(data[1:]))
-    if labels and len(data) > 2 and (any(map(_UNIT.fullmatch, words)) or len(words) > 1):
+    units = labels and (any(map(_UNIT.fullmatch, words)) or len(words) > 1)
+    dashes = len(filled(second)) > 1 and all(_DASHES.fullmatch(c) and c not in null_values for c in filled(second))
+    if len(data) > 2 and (units or (words and dashes)):
         fix = f"set `options.first_row` to {number + 2} to leave it out, or to {number + 1} if it is data"
         raise DataError(f"{origin}: row {number + 1} looks like units or a second header\n  {fix}")
 
@@ -156,12 +159,21 @@ def _data_end(batch: pa.RecordBatch, footer: int | None, origin: str) -> int:
         count -= 1
     set_off = 0 < count < len(rows) and at[count] > at[count - 1] + 1
     if set_off and all(re.search(r"[^\W\d]\S* +\S", row[0]) for row in rows[count:]):
+        if _could_be_values([row[0] for row in rows[count:]], [row[0] or "" for row in rows[:count]]):
+            fix = f"set `options.skip_footer` to {len(rows) - count} to leave them out, or to 0 if they are data"
+            raise DataError(f"{origin}: the rows below the last blank one may be notes or data\n  {fix}")
         log.warning(f"{origin}: left out {len(rows) - count} row(s) of notes at the end; see `options.skip_footer`")
         return int(at[count - 1]) + 1
     if len(rows) > 1 and _is_total(rows[-1], rows[:-1]):
         fix = "set `options.skip_footer` to 1 to leave it out, or to 0 if it is data"
         raise DataError(f"{origin}: the last row looks like a row of totals\n  {fix}")
     return len(batch)
+
+
+def _could_be_values(notes: list[str], above: list[str]) -> bool:
+    """Whether any has no more words than a cell above it, and is not set apart by a colon or a full stop."""
+    most = max((len(cell.split()) for cell in above if not _VALUE.fullmatch(cell)), default=0)
+    return any(len(note.split()) <= most and not re.search(r":|\.\s*$", note) for note in notes)
 
 
 def _is_total(row: Row, above: Sequence[Row]) -> bool:

@@ -9,7 +9,7 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wia_airflow.formats.arrays import CannotHoldError, by_column, regrouped, text
+from wia_airflow.formats.arrays import CannotHoldError, by_column, refuse_repeated_keys, regrouped, text
 
 UNIT_DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 _DAYS = range(-719_162, 2_932_897)  # The years 1 to 9999.
@@ -108,6 +108,7 @@ def as_json(values: pa.Array, yaml: bool = False) -> pa.Array:
     if pa.types.is_map(kind):
         if pa.types.is_nested(kind.key_type):
             raise CannotHoldError("its keys are nested")
+        refuse_repeated_keys(values)
 
         def entries(pairs: pa.Array) -> pa.Array:
             keys, items = pairs.flatten()

@@ -7,14 +7,15 @@ from operator import attrgetter
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from google.protobuf import json_format
 from google.protobuf.descriptor import FieldDescriptor as Field
 from google.protobuf.message_factory import GetMessageClass
 
 from wia_airflow.batch.types import cast_exactly, type_name
 from wia_airflow.errors import DataError, UserError, suggest
-from wia_airflow.formats.arrays import CannotHoldError, items_of, ordinary
-from wia_airflow.formats.shapes import lists_of, maps_of, nulls_in
+from wia_airflow.formats.arrays import CannotHoldError, items_of, ordinary, refuse_repeated_keys
+from wia_airflow.formats.shapes import fits_double, lists_of, maps_of, nulls_in
 from wia_airflow.formats.text import as_text
 from wia_airflow.spec.typenames import MAX_NESTING
 
@@ -112,16 +113,27 @@ def _json_of(message: Any) -> str:
 def messages_of(batch: pa.RecordBatch, descriptor: Any) -> list[Any]:
     """A message for each row. A column that has no field, or a value that its field would change, is refused."""
     batch, columns = ordinary(batch), []
+    chosen: dict[str, pa.Array] = {}
     for column, values in zip(batch.schema, batch.columns, strict=True):
         try:
-            columns.append(_values(values, _field(descriptor, column.name)))
+            columns.append(_values(values, field := _field(descriptor, column.name)))
+            _choose(field, values, chosen)
         except CannotHoldError as error:
             raise error.of("Protobuf", column) from None
     make, names = GetMessageClass(descriptor), batch.schema.names
     try:
         return [make(**dict(zip(names, row, strict=True))) for row in zip(*columns, strict=True)]
     except ValueError:
-        raise DataError(f"a row does not fit the message `{descriptor.name}`\n  check its `oneof` fields") from None
+        raise DataError(f"a row does not fit the message `{descriptor.name}`\n  check its fields' types") from None
+
+
+def _choose(field: Any, values: pa.Array, chosen: dict[str, pa.Array]) -> None:
+    """Note in `chosen` which rows set the field's `oneof`. A message would keep only the last of two values."""
+    if choice := field.containing_oneof:
+        is_set = values.is_valid()
+        if (earlier := chosen.get(choice.name)) is not None and pc.and_(earlier, is_set).true_count:
+            raise CannotHoldError(f"a row sets two fields of the oneof `{choice.name}`", "make one null in a step")
+        chosen[choice.name] = is_set if earlier is None else pc.or_(earlier, is_set)
 
 
 def _field(message: Any, name: str) -> Any:
@@ -144,6 +156,7 @@ def _values(column: pa.Array, field: Any, parents: pa.Array | None = None) -> li
         raise CannotHoldError(f"`{field.name}` has no place for nulls among its items")
     bounds = offsets.to_pylist()
     if _is_map(field):
+        refuse_repeated_keys(column)
         pairs = list(zip(*map(_items, children, field.message_type.fields), strict=True))
         return [dict(pairs[start:end]) for start, end in pairwise(bounds)]
     items = _items(flat, field)
@@ -156,6 +169,9 @@ def _items(values: pa.Array, field: Any) -> list[Any]:
         return [None] * len(values)
     if pa.types.is_struct(kind) and pa.types.is_struct(values.type):
         names = values.type.names
+        chosen: dict[str, pa.Array] = {}
+        for name, each in zip(names, values.flatten(), strict=True):
+            _choose(_field(message, name), each, chosen)
         fields = [_values(each, _field(message, n), values) for n, each in zip(names, values.flatten(), strict=True)]
         rows = zip(values.is_valid().to_pylist(), zip(*fields, strict=True), strict=True)
         return [dict(zip(names, row, strict=True)) if valid else None for valid, row in rows]
@@ -169,9 +185,18 @@ def _items(values: pa.Array, field: Any) -> list[Any]:
         return [None if each is None else _time(each, kind) for each in exact.cast(pa.int64()).to_pylist()]
     if message.file.name == _WRAPPERS:
         return [None if each is None else {"value": each} for each in exact.to_pylist()]
+    return [None if each is None else _from_json(each, message) for each in exact.to_pylist()]
+
+
+def _from_json(text: str, message: Any) -> Any:
+    def exact(number: str) -> None:
+        if not fits_double(number):
+            raise CannotHoldError(f"it has a number that a `{message.name}` would round", "write it as a JSON string")
+
     try:
-        return [each and json_format.Parse(each, GetMessageClass(message)()) for each in exact.to_pylist()]
-    except json_format.ParseError:
+        json.loads(text, parse_int=exact, parse_float=exact)
+        return json_format.Parse(text, GetMessageClass(message)())
+    except (ValueError, json_format.ParseError):
         raise CannotHoldError(f"it has text that is not the JSON of a `{message.name}`") from None
 
 
