@@ -189,6 +189,27 @@ def test_a_column_that_would_round_refuses(project, request, dialect, kind):
     assert "would round" in project.fail(project.config(destination=db.end("t")))
 
 
+@pytest.mark.parametrize(
+    ("dialect", "kind", "fitting", "changed"),
+    [
+        ("pg", "timestamp(0)[]", [datetime(2026, 1, 1)], [datetime(2026, 1, 1, microsecond=600_000)]),
+        ("pg", "varchar(3)", "äb ", "ab  "),
+        ("mariadb", "varchar(3)", "äb ", "ab  "),
+        ("sqlite", "UUID", "7", "007"),
+        ("sqlite", "JSON", "[1.50]", "1.50"),
+    ],
+)
+def test_an_adopted_column_refuses_what_it_would_change(project, request, dialect, kind, fitting, changed):
+    db = request.getfixturevalue(dialect)
+    db.sql(f"CREATE TABLE t (v {kind})")
+    config = project.config(source="in.parquet", destination=db.end("t", mode="append"))
+    pq.write_table(pa.table({"v": [fitting]}), project / "in.parquet")
+    project.run(config)
+    pq.write_table(pa.table({"v": [changed]}), project / "in.parquet")
+    assert "`v`" in project.fail(config)
+    assert db.sql("SELECT count(*) FROM t") == [(1,)]
+
+
 def test_widening_never_changes_a_stored_value(project, db):
     for name, value in (("a", 2**53 + 1), ("b", 0.5)):
         pq.write_table(pa.table({"n": [value]}), project / f"{name}.parquet")

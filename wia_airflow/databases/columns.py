@@ -137,10 +137,17 @@ def fitted(session: Session, columns: Sequence[Column], arrays: Iterable[pa.Arra
         elif values.type == pa.float32() and column.kind == pa.float64():
             values = values.cast(column.kind)
         values = cast_exactly(values, pa.field(column.name, column.kind))
-        if column.digits is not None and column.digits < 6:
-            whole = pc.floor_temporal(values, 10 ** (6 - column.digits), "microsecond")
-            if not whole.equals(values):
-                fix = "give the column six digits, or round the values in a step"
-                raise DataError(f"column `{column.name}` is {column.native}, which would round its values\n  {fix}")
+        _refuse_to_shorten(pc.list_flatten(values) if pa.types.is_list(column.kind) else values, column)
         result.append(values)
     return pa.RecordBatch.from_arrays(result, [column.name for column in columns])
+
+
+def _refuse_to_shorten(values: pa.Array, column: Column) -> None:
+    it_is = f"column `{column.name}` is {column.native}"
+    if column.digits is not None and column.digits < 6:
+        whole = pc.floor_temporal(values, 10 ** (6 - column.digits), "microsecond")
+        if not whole.equals(values):
+            fix = "give the column six digits, or round the values in a step"
+            raise DataError(f"{it_is}, which would round its values\n  {fix}")
+    if column.length is not None and (pc.max(pc.utf8_length(values)).as_py() or 0) > column.length:
+        raise DataError(f"{it_is}, which is too short for its values\n  widen it, or shorten them in a step")

@@ -261,7 +261,8 @@ def _column_of(name: str, native: str) -> Column:
         return Column(name, kind, native, unbounded=precision > 38)
     kind = next((kind for pattern, kind in _KINDS.items() if re.match(pattern, native)), pa.string())
     digits = int((re.findall(r"\d", native) or [0])[0]) if "time" in native and pa.types.is_temporal(kind) else None
-    return Column(name, kind, native, digits)
+    varchar = re.match(r"varchar\((\d+)\)", native)
+    return Column(name, kind, native, digits, length=int(varchar[1]) if varchar else None)
 
 
 def _native_of(field: Any) -> str:

@@ -36,6 +36,8 @@ class Column(NamedTuple):
     """For a time: how many digits of a second it keeps, where it would round the rest."""
     unbounded: bool = False
     """For a number: it has no declared precision, so `kind` is only likely to do."""
+    length: int | None = None
+    """For text: how many characters it keeps, where it would cut off spaces beyond them."""
 
 
 class Session(ABC):

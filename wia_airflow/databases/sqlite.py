@@ -30,6 +30,7 @@ _NATIVES = {
 }
 _KINDS = {native: kind for kind, native in _NATIVES.items()} | {"BOOL": pa.bool_()}
 _AFFINITIES = {"INT": pa.int64(), "CHAR|CLOB|TEXT|JSON|UUID": pa.string(), "REAL|FLOA|DOUB": pa.float64()}
+_KEEPS_TEXT = re.compile("CHAR|CLOB|TEXT|BLOB|^(ANY)?$")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -154,6 +155,9 @@ class SQLite(Session):
         kind = column.kind
         if pa.types.is_floating(kind) and pc.any(pc.is_nan(values)).as_py():  # SQLite would store null.
             return ["NaN" if value != value else value for value in values.to_pylist()]
+        if kind == pa.string() and not _KEEPS_TEXT.search(column.native) and _has_number(values):
+            fix = "give it a type with TEXT in its name"
+            raise DataError(f"SQLite would make numbers of text in `{column.name}`, which is {column.native}\n  {fix}")
         if pa.types.is_timestamp(kind) and kind.tz:
             values = joined(values.cast(pa.timestamp("us")).cast(pa.string()), "+00:00")
         elif pa.types.is_temporal(kind) or pa.types.is_decimal(kind):
@@ -186,6 +190,12 @@ class SQLite(Session):
     def delete_matching(self, table: str, rows: str, condition: str) -> None:
         matches = f"SELECT t.rowid FROM {rows} AS s JOIN {table} AS t ON {condition}"
         self.execute(f"DELETE FROM {table} WHERE rowid IN ({matches})")
+
+
+def _has_number(texts: pa.Array) -> bool:
+    """Whether any text reads as a number, other than a whole one that would be spelled the same again."""
+    numbers = texts.filter(pc.match_substring_regex(texts, r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"))
+    return bool(pc.match_substring_regex(numbers, r"^(0|-?[1-9]\d{0,17})$").false_count)
 
 
 def _instant(text: object) -> int | None:

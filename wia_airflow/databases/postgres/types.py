@@ -34,11 +34,14 @@ def column_of(name: str, native: str) -> Column:
         element = column_of(name, native[:-2])
         if native == "box[]":  # The one type whose elements are not set apart by commas.
             return Column(name, pa.string(), native)
-        return element._replace(kind=pa.list_(element.kind), native=native, digits=None)
+        return element._replace(kind=pa.list_(element.kind), native=native)
     numbers = [int(number) for group in re.findall(r"\((.*?)\)", native) for number in re.findall(r"-?\d+", group)]
     if bare(native) != "numeric":
         kind = _KINDS.get(bare(native), pa.string())
-        return Column(name, kind, native, digits=numbers[0] if numbers and pa.types.is_temporal(kind) else None)
+        limit = numbers[0] if numbers else None
+        if pa.types.is_temporal(kind):
+            return Column(name, kind, native, digits=limit)
+        return Column(name, kind, native, length=limit if bare(native) == "character varying" else None)
     if not numbers:
         return Column(name, pa.decimal128(38, 18), native, unbounded=True)
     precision, scale = numbers
