@@ -122,6 +122,15 @@ def test_further_pages_are_never_left_out_in_silence(project, api):
     assert project.rows() == IDS[:3]
 
 
+@pytest.mark.parametrize(
+    "sign", [{"total_pages": 2}, {"meta": {"totalCount": 2}}, {"pagination": {"next_cursor": "x"}}]
+)
+def test_a_reply_that_counts_more_than_it_holds_needs_pagination(project, api, sign):
+    assert "there are more pages" in project.fail(api({"data": [{"id": 1}]} | sign, records="data"))
+    project.run(api({"data": [{"id": 1}], "total_pages": 1, "total_count": 1, "total": 99}, records="data"))
+    assert project.rows() == [(1,)]
+
+
 def test_fewer_records_than_the_total_are_an_error(project, api):
     config = api(lambda r: by_offset(r) | {"count": 9}, records="data", pagination={"type": "offset", "total": "count"})
     assert "more records than these 7" in project.fail(config)

@@ -91,6 +91,8 @@ def test_refused_credentials_fail_at_once(project, server, api, secret):
     login = {"type": "oauth", "token_url": f"{server.url}/token", **secret(login="a", password="zz")}
     assert "invalid_client" in project.fail(api(refusal, authentication=login))
     assert len(server.requests) == 2
+    secret(login="a", password="zz", extra={"refresh_token": "spent"})
+    assert "must work more than once" in project.fail(api(refusal, authentication=login))
 
 
 def test_retry_after_is_waited_for(project, api):

@@ -65,10 +65,13 @@ class Credentials:
         except (ValueError, KeyError, TypeError):
             # A good reply in a form that we do not know would hold the token, so it is not quoted.
             answer = "no `access_token` in JSON" if reply.response.is_success else self.http.describe(reply)
-            raise UserError(
-                f"{place} got {answer}\n  check the connection `{self.spec.credentials_secret}` (its login is the "
-                "client id, its password the secret), `scopes` and `client_credentials_in`"
-            ) from None
+            fix = (
+                f"check the connection `{self.spec.credentials_secret}` (its login is the client id, its password the "
+                "secret), `scopes` and `client_credentials_in`"
+            )
+            if self._refresh_token:
+                fix += "; its `refresh_token` must work more than once, since a new one is not saved"
+            raise UserError(f"{place} got {answer}\n  {fix}") from None
         self._renew_at = started + lifetime * 0.9
         if self._refresh_token and grant.get("refresh_token", self._refresh_token) != self._refresh_token:
             log.warning("The server issued a new refresh token. It serves this run, but is not saved in the connection")

@@ -13,6 +13,8 @@ from wia_airflow.spec.sources._pagination import Pagination
 log = logging.getLogger(__name__)
 _USUAL_LINKS = ("next", "next_url", "next_page", "nextLink", "@odata.nextLink", "links.next", "paging.next")
 _USUAL_TOKENS = ("has_more", "hasMore", "next_cursor", "nextCursor", "next_page_token", "nextPageToken")
+_USUAL_PAGE_COUNTS = ("total_pages", "totalPages", "last_page")
+_USUAL_RECORD_COUNTS = ("total_count", "totalCount", "total_results", "totalResults", "@odata.count")
 
 
 class Pager:
@@ -134,12 +136,23 @@ def _placed(body: Any, path: list[str], value: Any) -> Any:
 
 
 def _signs_of_more(page: Page) -> list[str]:
-    return [path for path in (*_USUAL_LINKS, *_USUAL_TOKENS) if page.value(path)]
+    return [path for path in _anywhere(_USUAL_LINKS + _USUAL_TOKENS) if page.value(path)]
+
+
+def _larger_totals(page: Page) -> list[str]:
+    """Where the reply counts more pages or records than its own. A bare `total` may as well be a sum of money."""
+    own = dict.fromkeys(_anywhere(_USUAL_PAGE_COUNTS), 1) | dict.fromkeys(_anywhere(_USUAL_RECORD_COUNTS), page.count)
+    return [path for path, count in own.items() if type(total := page.value(path)) is int and total > count]
+
+
+def _anywhere(keys: tuple[str, ...]) -> list[str]:
+    return [f"{envelope}{key}" for envelope in ("", "meta.", "pagination.") for key in keys]
 
 
 def _refuse_if_paged(page: Page) -> None:
     """Loading only the first page would look like success."""
-    signs = ["a `Link` header"] if page.next_link else [f"`{path}`" for path in _signs_of_more(page)]
+    paths = [*_signs_of_more(page), *_larger_totals(page)]
+    signs = ["a `Link` header"] if page.next_link else [f"`{path}`" for path in paths]
     if signs and not page.is_one_record:
         raise UserError(
             f"{page.place} has {signs[0]}, so there are more pages\n"
