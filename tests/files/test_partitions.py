@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.support.project import day
-from wia_airflow.destinations.file import folder, holdings, partitions
+from wia_airflow.destinations.file import holdings, partitions, plain_tasks
 
 EVENTS = "id,at\n1,2026-01-31T23:30:00Z\n2,2026-02-01T08:00:00Z\n3,\n"
 NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -197,7 +197,7 @@ def test_a_partition_gets_one_file_in_row_order_until_it_is_full(project, monkey
     project.run(config)
     [file] = (project / "out/k=1").glob("[!_]*")
     assert pq.ParquetFile(file).read()["n"].to_pylist() == list(range(1, count, 2))
-    monkeypatch.setattr(folder, "FILE_BYTES", 1000)
+    monkeypatch.setattr(plain_tasks, "FILE_BYTES", 1000)
     project.run(config)
     sidecars = [json.loads(file.read_text()) for file in (project / "out/k=1").glob("_*")]
     assert len(sidecars) == 2

@@ -129,21 +129,33 @@ def shares(items: Sequence[T], size: Callable[[T], int]) -> list[list[T]]:
     return found
 
 
-def pieces(rows: Dataset) -> list[Dataset]:
-    """The rows, in a share for each task. Their `count` stays that of all."""
+def pieces(run: Run, rows: Dataset) -> list[Dataset]:
+    """The rows in a share for each task, if there are executors. The `count` of each stays that of all."""
+    if not (has_executors(run) and rows.files):
+        return [rows]
     return [rows.but(files=tuple(files), spans=()) for files in shares(rows.files, lambda file: file.size)]
 
 
+def spread(run: Run, function: Callable[[Workspace, T], R], items: Sequence[T]) -> list[R]:
+    """`Engine.spread`, without starting an engine that has no executors."""
+    return engine_of(run).spread(function, items) if has_executors(run) else [function(run, item) for item in items]
+
+
+def apart(run: Run, function: Callable[[Workspace, T], R], item: T) -> R:
+    """Do work on rows that cannot be shared out. One executor does it, if there are any."""
+    return spread(run, function, [item])[0]
+
+
 def reworked(run: Run, rows: Dataset, change: Callable[[Workspace, Dataset], Dataset]) -> Dataset:
-    """The rows after a change that treats each alone and keeps it in its place. Executors make it, if there are any."""
+    """The rows as a change stages them, each alone and in its place. Executors make it, if there are any."""
     if not (has_executors(run) and rows.files):
         return change(run, rows).but(spans=rows.spans)
-    return together(engine_of(run).spread(partial(_as_parquet, change), pieces(rows))).but(spans=rows.spans)
+    return together(spread(run, partial(_as_parquet, change), pieces(run, rows))).but(spans=rows.spans)
 
 
 def _as_parquet(change: Callable[[Workspace, Dataset], Dataset], work: Workspace, rows: Dataset) -> Dataset:
     rows = change(work, rows)
-    return stage(work, rows.columns, rows.batches(), final=True)
+    return rows if rows.plain_parquet else stage(work, rows.columns, rows.batches(), final=True)
 
 
 def conformed(schema: pa.Schema, work: Workspace, rows: Dataset) -> Dataset:

@@ -23,7 +23,7 @@ from wia_airflow.batch.stored import Stored
 from wia_airflow.destinations import destination_of
 from wia_airflow.spec.windows import Window
 from wia_airflow.stages.manifest import Manifest
-from wia_airflow.stages.reread import partitions_of, without_reread
+from wia_airflow.stages.reread import partitions_in, without_reread
 
 _LATER = "later.json"
 _STAMP = "%Y%m%dT%H%M%S.%f"
@@ -122,7 +122,7 @@ class Quarantine:
         (self._pending / commit.id).delete()  # What an earlier attempt stored.
         partitions = set[str]()
         if others_wait and commit.replaces == Partitions() and commit.rows.count:
-            partitions.update(*(names.unique().to_pylist() for names in partitions_of(run, commit.rows)))
+            partitions = partitions_in(run, commit.rows)
         if not (manifest.rejects or reread or partitions):
             return
         held = Held(
@@ -197,13 +197,15 @@ class Quarantine:
         return held.but(rejects=rejects, by_check=dict(by_check))
 
     def _drop_reread(self, run: Run, scope: Origins | KeyRange, by_commit: str) -> None:
-        for label in self.labels():
-            for held in self.held([label] if label.commit_id != by_commit else []):
-                rest = [each.but(rows=without_reread(run, each.rows, scope)) for each in held.rejects]
-                if (count := sum(each.rows.count for each in rest)) == 0:
-                    self.drop([label])
-                elif count < label.rows:
-                    self._replace(label, self._filled(held, (each for each in rest if each.rows.count)))
+        labels = (label for label in self.labels() if label.commit_id != by_commit)
+        others = [(label, held) for label in labels for held in self.held([label])]
+        outside = iter(without_reread(run, [each.rows for _, held in others for each in held.rejects], scope))
+        for label, held in others:
+            rest = [each.but(rows=next(outside)) for each in held.rejects]
+            if (count := sum(each.rows.count for each in rest)) == 0:
+                self.drop([label])
+            elif count < label.rows:
+                self._replace(label, self._filled(held, (each for each in rest if each.rows.count)))
 
     def _replace(self, label: Label, held: Held) -> None:
         """In an order that a crash can interrupt anywhere, and the next `settle` complete."""

@@ -1,6 +1,7 @@
 """Puts rejected rows back into the source or step that they were taken from, and checks them there."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 import pyarrow as pa
@@ -11,11 +12,13 @@ from wia_airflow.batch.rejects import ABOUT, FILE, ROW, Rejects
 from wia_airflow.batch.run import Run
 from wia_airflow.batch.staging import stage
 from wia_airflow.batch.types import common_type, visible
+from wia_airflow.batch.workspace import Workspace
 from wia_airflow.contracts import intake
 from wia_airflow.contracts.shaping import shaped
-from wia_airflow.engines import casts, engine_of
+from wia_airflow.engines import apart, casts, engine_of, reworked
 from wia_airflow.formats import Part
-from wia_airflow.formats.landing import land
+from wia_airflow.formats.inference import Reading
+from wia_airflow.formats.landing import Landed, land
 from wia_airflow.formats.names import snake_case
 from wia_airflow.sources import Extraction
 from wia_airflow.stages.extract import reading_of
@@ -44,7 +47,7 @@ def rejoin(
         parts.append(rows)
     if table == run.config.published:
         parts = [shaped(run, part) for part in parts]
-    engine.attach(table, rows := _joined(run, parts))
+    engine.attach(table, rows := apart(run, _joined, parts) if parts[1:] else parts[0])
     if table == run.config.published:
         manifest = manifest.but(tally=manifest.tally.but(transformed=rows.count))
     screened = screen(run, manifest.but(tables={table: rows}, rejects=()), table)
@@ -71,25 +74,26 @@ def _typed(run: Run, ledger: Ledger, source: str, rows: Dataset, as_read: bool) 
         quarantine=True,
         final=False,
     )
-    text = (field.name for field in visible(rows.columns) if as_read and field.type == pa.string())
-    batch = Extraction(*land([Part(["quarantine"], rows.columns, rows.batches, frozenset(text))], reading, run))
+    text = frozenset(field.name for field in visible(rows.columns) if as_read and field.type == pa.string())
+    batch = Extraction(*apart(run, partial(_landed, reading, text), rows))
     return intake.accepted(run, source, reading, batch) if as_read else batch
 
 
-def _joined(run: Run, parts: list[Dataset]) -> Dataset:
-    if len(parts) == 1:
-        return parts[0]
+def _landed(reading: Reading, untyped: frozenset[str], work: Workspace, rows: Dataset) -> Landed:
+    return land([Part(["quarantine"], rows.columns, rows.batches, untyped)], reading, work)
+
+
+def _joined(work: Workspace, parts: list[Dataset]) -> Dataset:
     types: dict[str, pa.DataType] = {}
     for field in chain.from_iterable(part.columns for part in parts):
         types[field.name] = common_type(types.get(field.name, field.type), field.type) or types[field.name]
-    return stage(run, pa.schema(types), chain.from_iterable(part.batches() for part in parts))
+    return stage(work, pa.schema(types), chain.from_iterable(part.batches() for part in parts))
 
 
 def _renamed(run: Run, rows: Dataset, names: dict[str, str | None]) -> Dataset:
     """The rows with some columns under new names, or with None left out."""
     kept = {old: new for old in rows.columns.names if (new := names.get(old, old))}
-    schema = pa.schema([rows.columns.field(old).with_name(new) for old, new in kept.items()])
-    return stage(run, schema, (batch.rename_columns(schema.names) for batch in rows.batches(list(kept))), final=True)
+    return _selected(run, rows, list(kept), pa.schema([rows.columns.field(old).with_name(kept[old]) for old in kept]))
 
 
 def _with_first_place(run: Run, rows: Dataset) -> Dataset:
@@ -97,5 +101,11 @@ def _with_first_place(run: Run, rows: Dataset) -> Dataset:
         return rows
     own = [field for field in rows.columns if field.name not in (*_KEPT_AS.values(), *ABOUT.names)]
     schema = pa.schema([*own, *ABOUT])
-    batches = rows.batches([_KEPT_AS.get(name, name) for name in schema.names])
-    return stage(run, schema, (batch.rename_columns(schema.names) for batch in batches), final=True)
+    return _selected(run, rows, [_KEPT_AS.get(name, name) for name in schema.names], schema)
+
+
+def _selected(run: Run, rows: Dataset, names: list[str], schema: pa.Schema) -> Dataset:
+    def select(work: Workspace, some: Dataset) -> Dataset:
+        return stage(work, schema, (batch.rename_columns(schema.names) for batch in some.batches(names)), final=True)
+
+    return reworked(run, rows, select).but(spans=())

@@ -45,12 +45,9 @@ class SpreadWrite(FilewiseWrite):
     def _each(self, task: Callable[[TableWrite, T], R], items: Sequence[T]) -> list[R]:
         return self._engine.spread(partial(self._there, task), items)
 
-    def _pieces(self, rows: Dataset) -> list[Dataset]:
-        return pieces(rows)
-
     @cached_property
     def written_partitions(self) -> list[Values]:
-        found = self._each(_partitions, self._pieces(self.commit.rows)) if self.partitioning.names else []
+        found = self._each(_partitions, pieces(self.run, self.commit.rows)) if self.partitioning.names else []
         return list(dict.fromkeys(values for some in found for values in some))
 
     def _commit_otherwise(self, table: DeltaTable, properties: CommitProperties) -> None:
@@ -69,7 +66,7 @@ class SpreadWrite(FilewiseWrite):
         schema = self.schema
         if merge and DELETED in self.commit.rows.columns.names:
             schema = schema.append(pa.field(DELETED, pa.bool_()))
-        rows = together(self._each(partial(_conformed, schema), self._pieces(self.commit.rows)))
+        rows = together(self._each(partial(_conformed, schema), pieces(self.run, self.commit.rows)))
         if merge:
             self._delta.merge(
                 self.location, rows, same_key(merge.keys), new_wins(merge, list(self.stored)), transaction

@@ -1,7 +1,7 @@
 """The new files of one commit: written, given their metadata, and promised to their places."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import chain
@@ -13,24 +13,26 @@ import pyarrow as pa
 
 from wia_airflow.batch.commit import ORIGIN, Commit
 from wia_airflow.batch.constants import texts
-from wia_airflow.batch.dataset import Dataset
 from wia_airflow.batch.types import conform
 from wia_airflow.batch.workspace import Workspace
 from wia_airflow.destinations.file.holdings import UNKNOWN, Holding, one_origin
 from wia_airflow.destinations.file.intents import THREADS, Books, in_threads
 from wia_airflow.destinations.file.metadata import Provenance, sidecar_name
+from wia_airflow.engines import R, T
 from wia_airflow.formats import Format
 from wia_airflow.storage import File
 from wia_airflow.storage.file import link_or_copy, sha256_of
 
 PENDING = "_pending"
+Naming = Callable[[str], str]
+"""Gives the name for a new file in a partition."""
 
 
 class Drafts:
     """Checksums, syncs and uploads run on other threads while the next file is encoded."""
 
     def __init__(self, books: Books, kind: Format, commit: Commit, work: Workspace) -> None:
-        self._books, self._format, self._commit, self._work = books, kind, commit, work
+        self._books, self.format, self.commit, self.work = books, kind, commit, work
         self._provenance = Provenance.of(commit)
         self._origin = commit.origin or UNKNOWN
         self._pool = ThreadPoolExecutor(THREADS)
@@ -56,8 +58,12 @@ class Drafts:
     @property
     def can_link(self) -> bool:
         """Whether the commit's staged files are already what is to be published."""
-        rows, schema = self._commit.rows, self._commit.schema
-        return self._format.takes_staged and rows.plain_parquet and rows.staged and rows.columns.equals(schema)
+        rows, schema = self.commit.rows, self.commit.schema
+        return self.format.takes_staged and rows.plain_parquet and rows.staged and rows.columns.equals(schema)
+
+    def each(self, task: Callable[["Drafts", Naming, T], R], names: Naming, items: Sequence[T]) -> list[R]:
+        """Do a task that writes files, once for each item."""
+        return [task(self, names, item) for item in items]
 
     def link(self, name: str, staged: File, held: Holding | None = None) -> None:
         import pyarrow.parquet as pq
@@ -67,7 +73,7 @@ class Drafts:
             link_or_copy(staged.location, path)
             with pa.OSFile(str(path)) as source:
                 held = held or Holding((self._origin,), pq.read_metadata(source).num_rows)
-            self._work.advance(held.rows or 0)
+            self.work.advance(held.rows or 0)
             self._promise(name, path, held, cleanup.pop_all())
 
     def write(
@@ -83,7 +89,7 @@ class Drafts:
 
         def until_full(sink: pa.NativeFile) -> Iterator[pa.RecordBatch]:
             for batch in filter(len, rows):
-                self._work.advance(len(batch))
+                self.work.advance(len(batch))
                 labels.append(self._labels(batch))
                 yield conform(batch, schema)
                 if sink.tell() >= max_bytes:
@@ -92,7 +98,7 @@ class Drafts:
         with ExitStack() as cleanup:
             path = self._draft(cleanup)
             with pa.OSFile(str(path), "wb") as sink:
-                self._format.write(pa.RecordBatchReader.from_batches(schema, until_full(sink)), sink)
+                self.format.write(pa.RecordBatchReader.from_batches(schema, until_full(sink)), sink)
             self._promise(name, path, Holding.of(labels), cleanup.pop_all())
 
     def _labels(self, batch: pa.RecordBatch) -> pa.DictionaryArray:
@@ -103,7 +109,7 @@ class Drafts:
 
     def _draft(self, cleanup: ExitStack) -> Path:
         if not self._books.place.is_local:
-            return cleanup.enter_context(self._work.scratch_file())
+            return cleanup.enter_context(self.work.scratch_file())
         (folder := Path(self._books.place.url, PENDING)).mkdir(parents=True, exist_ok=True)
         return folder / f"_{uuid4().hex}"
 
@@ -127,11 +133,3 @@ class Drafts:
         with cleanup:
             for task in tasks:
                 task.result()
-
-
-def with_origins(rows: Dataset, held: Holding) -> Iterator[pa.RecordBatch]:
-    """A stored file's rows with `ORIGIN`."""
-    labels, start = held.labels(rows.count), 0
-    for batch in rows.batches():
-        yield batch.append_column(ORIGIN, labels.slice(start, len(batch)).cast(pa.string()))
-        start += len(batch)

@@ -1,57 +1,41 @@
-"""Has Spark's executors partition and encode a commit's rows. The driver only links the finished files."""
+"""Has Spark's executors write a commit's plain files. The driver only links the finished ones."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
-from math import inf
 from pathlib import Path
 from uuid import uuid4
 
-import pyarrow as pa
-
 from wia_airflow.batch.commit import Commit
 from wia_airflow.batch.run import Run
-from wia_airflow.batch.staging import FILE_BYTES
 from wia_airflow.batch.workspace import Workspace
-from wia_airflow.destinations.file.drafts import Drafts
+from wia_airflow.destinations.file.drafts import Drafts, Naming
 from wia_airflow.destinations.file.holdings import Holding
 from wia_airflow.destinations.file.intents import Books
-from wia_airflow.destinations.file.partitions import Partitioning
-from wia_airflow.destinations.file.plain import PlainFiles
-from wia_airflow.engines import engine_of, shares
+from wia_airflow.engines import R, T, spread
 from wia_airflow.formats import Format
-from wia_airflow.spec.destinations.file import FileDestinationSpec
 from wia_airflow.storage import File, locate
 
 Encoded = tuple[str, File, Holding]
 """A staged file with the partition folder that it is for."""
 
 
-def encoded(destination: PlainFiles, commit: Commit, schema: pa.Schema, run: Run) -> Iterator[Encoded]:
-    spec, files = destination.spec, list(commit.rows.files)
-    encode = partial(_encode, destination.books, destination.format, spec, commit, schema)
-    for some in engine_of(run).spread(encode, [files] if spec.single_file else shares(files, lambda file: file.size)):
-        yield from some
+class SpreadDrafts(Drafts):
+    work: Run
+
+    def each(self, task: Callable[[Drafts, Naming, T], R], names: Naming, items: Sequence[T]) -> list[R]:
+        done = spread(self.work, partial(_carry_out, self._books, self.format, self.commit, task), items)
+        for partition, file, held in (each for _, encoded in done for each in encoded):
+            self.link(names(partition), file, held)
+        return [result for result, _ in done]
 
 
-def _encode(
-    books: Books,
-    kind: Format,
-    spec: FileDestinationSpec,
-    commit: Commit,
-    schema: pa.Schema,
-    work: Workspace,
-    files: list[File],
-) -> list[Encoded]:
-    rows, partitioning = commit.rows.but(files=tuple(files)), Partitioning(spec.partition_by, commit.schema, work)
-    with _StagedDrafts(books, kind, replace(commit, rows=rows), work) as drafts:
-        if spec.single_file:
-            drafts.write_one("", schema, rows.batches(), inf)
-        else:
-            for values, batches in partitioning.split(rows) if partitioning.names else [((), rows.batches())]:
-                drafts.write(partial(partitioning.folder, values), schema, batches, FILE_BYTES)
-    return drafts.staged
+def _carry_out(
+    books: Books, kind: Format, commit: Commit, task: Callable[[Drafts, Naming, T], R], work: Workspace, item: T
+) -> tuple[R, list[Encoded]]:
+    """One task, on an executor."""
+    with _StagedDrafts(books, kind, commit, work) as drafts:
+        return task(drafts, lambda partition: partition, item), drafts.staged
 
 
 class _StagedDrafts(Drafts):
@@ -62,9 +46,9 @@ class _StagedDrafts(Drafts):
         self.staged: list[Encoded] = []
 
     def _draft(self, cleanup: ExitStack) -> Path:
-        return cleanup.enter_context(self._work.scratch_file())
+        return cleanup.enter_context(self.work.scratch_file())
 
     def _promise(self, name: str, path: Path, held: Holding, cleanup: ExitStack) -> None:
         with cleanup:
-            (place := self._work.staging / uuid4().hex).copy_from(locate(str(path)))
+            (place := self.work.staging / uuid4().hex).copy_from(locate(str(path)))
         self.staged += [(name, file, held) for file in filter(None, [place.stat()])]

@@ -1,24 +1,21 @@
 """A folder of files, in partitions or not."""
 
-from collections.abc import Iterator
 from functools import cached_property, partial
 from itertools import count
 
 import pyarrow as pa
 
 from wia_airflow.batch.commit import Commit, Everything, KeyRange, Partitions
-from wia_airflow.batch.constants import repeated
 from wia_airflow.batch.ledger import Ledger
 from wia_airflow.batch.run import Run
 from wia_airflow.batch.staging import FILE_BYTES
 from wia_airflow.destinations.file.drafts import Drafts
-from wia_airflow.destinations.file.drafts_spread import encoded
 from wia_airflow.destinations.file.holdings import Holding, Holdings
 from wia_airflow.destinations.file.intents import Layout, in_threads
 from wia_airflow.destinations.file.partitions import Partitioning
 from wia_airflow.destinations.file.plain import PlainFiles
-from wia_airflow.destinations.file.scopes import surviving
-from wia_airflow.engines import has_executors
+from wia_airflow.destinations.file.plain_tasks import StoredFile, new_files, partition_of, rewritten
+from wia_airflow.engines import pieces, shares
 from wia_airflow.errors import UserError
 from wia_airflow.formats import hive
 from wia_airflow.spec.destinations.file import FileDestinationSpec
@@ -38,8 +35,7 @@ class Folder(PlainFiles):
         return next(self.location.walk(hidden=False), None) is None
 
     def foreign_columns(self) -> pa.Schema | None:
-        file = next(self.location.walk(hidden=False), None)
-        return self.read(file, None).columns if file else None
+        return self.columns_in(next(self.location.walk(hidden=False), None))
 
     def prepare(self, commit: Commit, before: Ledger, holdings: Holdings, drafts: Drafts) -> tuple[list[str], Layout]:
         return _Change(self, commit, before, holdings, drafts).make()
@@ -83,21 +79,13 @@ class _Change:
 
     def write_rows(self) -> set[str]:
         """Returns the partitions that got some."""
-        rows, written = self.commit.rows, set[str]()
-        if has_executors(self.folder.run) and (self.partitioning.names or not self.drafts.can_link):
-            for partition, file, held in encoded(self.folder, self.commit, self.schema, self.folder.run):
-                written.update(filter(None, [partition]))
-                self.drafts.link(self.new_name(partition), file, held)
-        elif self.partitioning.names:
-            for values, batches in self.partitioning.split(rows):
-                written.add(partition := self.partitioning.folder(values))
-                self.drafts.write(partial(self.new_name, partition), self.schema, batches, FILE_BYTES)
-        elif self.drafts.can_link:
+        rows = self.commit.rows
+        if self.drafts.can_link and not self.partitioning.names:
             for file in rows.files:
                 self.drafts.link(self.new_name(""), file)
-        else:
-            self.drafts.write(partial(self.new_name, ""), self.schema, rows.batches(), FILE_BYTES)
-        return written
+            return set()
+        task = partial(new_files, self.spec.partition_by, self.schema)
+        return set().union(*self.drafts.each(task, self.new_name, pieces(self.folder.run, rows)))
 
     def replace_stored(self, written: set[str]) -> list[str]:
         """Write again what stays of the files that the commit touches. Returns their names."""
@@ -107,31 +95,21 @@ class _Change:
         obsolete.update(filter(None, [self.layout.placeholder]))
         if isinstance(scope, Partitions):
             obsolete.update(name for files in in_threads(self.folder.data_files, written) for name in files)
-            obsolete.update(name for name in self.holdings.everything() if _partition_of(name) in written)
+            obsolete.update(name for name in self.holdings.everything() if partition_of(name) in written)
         reshaped = self.changes_columns()
         if reshaped or isinstance(scope, KeyRange):
             touched = dict.fromkeys(self.present, Holding()) | self.holdings.everything()
-        for name in sorted(touched.keys() - obsolete):
-            if file := (self.folder.location / name).stat():
-                stored = partial(self.stored_rows, name, file, touched[name])
-                if isinstance(scope, KeyRange) and not reshaped and not any(map(self.loses_rows, stored())):
-                    continue
-                rest = (surviving(batch, self.commit) for batch in stored())
-                self.drafts.write(partial(self.new_name, _partition_of(name)), self.schema, rest, FILE_BYTES)
-            obsolete.add(name)
-        return sorted(obsolete)
+        found = {name: (self.folder.location / name).stat() for name in sorted(touched.keys() - obsolete)}
+        obsolete.update(name for name, file in found.items() if not file)
+        stored = [self.stored(name, file, touched[name]) for name, file in found.items() if file]
+        task = partial(rewritten, self.schema, reshaped or not isinstance(scope, KeyRange))
+        return sorted(obsolete.union(*self.drafts.each(task, self.new_name, shares(stored, lambda one: one.file.size))))
 
-    def loses_rows(self, batch: pa.RecordBatch) -> bool:
-        return len(surviving(batch, self.commit)) < len(batch)
-
-    def stored_rows(self, name: str, file: File, held: Holding) -> Iterator[pa.RecordBatch]:
-        in_files = pa.schema([field for field in self.before.columns or () if field.name not in self.partitioning.own])
-        values = hive.values_in(name)
-        for batch in self.folder.stored_rows(file, held, in_files):
-            for column in {*self.partitioning.own} - {*batch.schema.names}:
-                kind = self.commit.schema.field(column).type
-                batch = batch.append_column(column, repeated(values.get(column), len(batch), kind))
-            yield batch
+    def stored(self, name: str, file: File, held: Holding) -> StoredFile:
+        own, values = self.partitioning.own, hive.values_in(name)
+        in_files = [field for field in self.before.columns or () if field.name not in own]
+        labels = {self.commit.schema.field(column): values.get(column) for column in own}
+        return StoredFile(name, file, held, in_files, labels)
 
     def changes_columns(self) -> bool:
         """Whether Spark and Arrow would misread, or refuse, old files next to new ones."""
@@ -157,7 +135,3 @@ class _Change:
         stems = (pattern.format(dataset=dataset, date=f"{date:%Y%m%d}", number=number) for number in self.numbers)
         names = (f"{partition}{stem}{self.folder.format.extension}" for stem in stems)
         return next(name for name in names if name not in self.taken)
-
-
-def _partition_of(name: str) -> str:
-    return name[: name.rfind("/") + 1]

@@ -3,23 +3,24 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import pyarrow as pa
 
 from wia_airflow.batch.commit import Commit, Everything
-from wia_airflow.batch.dataset import Dataset
 from wia_airflow.batch.ledger import Ledger
 from wia_airflow.batch.run import Run
 from wia_airflow.destinations import Destination, LostRaceError
-from wia_airflow.destinations.file.drafts import PENDING, Drafts, with_origins
-from wia_airflow.destinations.file.holdings import Holding, Holdings
+from wia_airflow.destinations.file.drafts import PENDING, Drafts
+from wia_airflow.destinations.file.drafts_spread import SpreadDrafts
+from wia_airflow.destinations.file.holdings import Holdings
 from wia_airflow.destinations.file.intents import Books, Intent, Layout
 from wia_airflow.destinations.file.metadata import sidecar_name
+from wia_airflow.destinations.file.plain_tasks import columns_in
 from wia_airflow.destinations.file.scopes import require_key
+from wia_airflow.engines import apart, has_executors
 from wia_airflow.errors import UserError
 from wia_airflow.formats import format_named
-from wia_airflow.formats.inference import Reading
-from wia_airflow.formats.landing import read_files
 from wia_airflow.spec.destinations.file import FileDestinationSpec
 from wia_airflow.storage import File
 
@@ -65,7 +66,7 @@ class PlainFiles(Destination[FileDestinationSpec]):
         current = self._catch_up()
         if current.ledger.sequence != before.sequence:
             raise LostRaceError
-        holdings, drafts = self.books.holdings(current), Drafts(self.books, self.format, commit, self.run)
+        holdings, drafts = self.books.holdings(current), self._drafts(commit)
         try:
             with drafts:
                 obsolete, layout = self.prepare(commit, before, holdings, drafts)
@@ -90,19 +91,11 @@ class PlainFiles(Destination[FileDestinationSpec]):
             drafts.withdraw()
             raise
 
-    def read(self, file: File, columns: pa.Schema | None) -> Dataset:
-        """A stored file, with the types that the ledger knows."""
-        types = {column.name: column.type for column in columns or () if not pa.types.is_null(column.type)}
-        return read_files(self.format, [file], Reading(types, types, keep_names=True), self.run).rows
+    def columns_in(self, file: File | None) -> pa.Schema | None:
+        return apart(self.run, partial(columns_in, self.format), file) if file else None
 
-    def stored_rows(self, file: File, held: Holding, columns: pa.Schema | None) -> Iterator[pa.RecordBatch]:
-        rows = self.read(file, columns)
-        if held.rows not in (None, rows.count):
-            raise UserError(f"{file.url} was edited since it was written\n  restore it, or run a full refresh")
-        yield from with_origins(rows, held)
-        if rows.staged:
-            for staged in rows.files:
-                staged.location.delete()
+    def _drafts(self, commit: Commit) -> Drafts:
+        return (SpreadDrafts if has_executors(self.run) else Drafts)(self.books, self.format, commit, self.run)
 
     def _catch_up(self) -> Intent:
         intent, done = self.books.latest()

@@ -1,21 +1,15 @@
 """One file, replaced atomically."""
 
-from collections.abc import Iterable
-from itertools import chain
-from math import inf
-
 import pyarrow as pa
 
 from wia_airflow.batch.commit import Commit, Everything
 from wia_airflow.batch.ledger import Ledger
 from wia_airflow.batch.run import Run
 from wia_airflow.destinations.file.drafts import Drafts
-from wia_airflow.destinations.file.drafts_spread import encoded
 from wia_airflow.destinations.file.holdings import Holding, Holdings
 from wia_airflow.destinations.file.intents import Layout
 from wia_airflow.destinations.file.plain import PlainFiles
-from wia_airflow.destinations.file.scopes import surviving
-from wia_airflow.engines import has_executors
+from wia_airflow.destinations.file.plain_tasks import StoredFile, one_file
 from wia_airflow.errors import UserError
 from wia_airflow.spec.destinations.file import FileDestinationSpec
 from wia_airflow.storage import File
@@ -37,21 +31,17 @@ class SingleFile(PlainFiles):
         return self._file() is None
 
     def foreign_columns(self) -> pa.Schema | None:
-        return self.read(file, None).columns if (file := self._file()) else None
+        return self.columns_in(self._file())
 
     def prepare(self, commit: Commit, before: Ledger, holdings: Holdings, drafts: Drafts) -> tuple[list[str], Layout]:
         name = self.location.name
-        old: Iterable[pa.RecordBatch] = ()
-        held = holdings.everything().get(name, Holding())
+        held, stored = holdings.everything().get(name, Holding()), None
         if not isinstance(commit.replaces, Everything) and held.rows != 0 and (file := self._file()):
-            old = (surviving(batch, commit) for batch in self.stored_rows(file, held, before.columns))
-        if not old and drafts.can_link and len(commit.rows.files) == 1:
+            stored = StoredFile(name, file, held, list(before.columns or ()))
+        if not stored and drafts.can_link and len(commit.rows.files) == 1:
             drafts.link(name, commit.rows.files[0])
-        elif not old and has_executors(self.run):
-            for _, staged, held in encoded(self, commit, commit.schema, self.run):
-                drafts.link(name, staged, held)
         else:
-            drafts.write_one(name, commit.schema, chain(old, commit.rows.batches()), inf)
+            drafts.each(one_file, lambda _: name, [stored])
         return [name], Layout()
 
     def _file(self) -> File | None:
