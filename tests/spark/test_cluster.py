@@ -2,6 +2,7 @@
 
 import json
 
+import psutil
 import pytest
 
 from demo.local_airflow import LocalAirflow, wait_for
@@ -56,13 +57,30 @@ def site(tmp_path_factory):
             yield project, spark, airflow
 
 
+def begun(project):
+    return [int(file.name.removeprefix("begun_")) for file in project.folder.glob("begun_*")]
+
+
+def test_a_run_that_is_marked_failed_leaves_no_task_on_the_cluster(site):
+    project, spark, airflow = site
+    run_id = airflow.trigger("orders")
+    wait_for("a task on each worker", lambda: len(begun(project)) == 2)
+    airflow.api(f"dags/orders/dagRuns/{run_id}", {"state": "failed"}, "PATCH")
+    wait_for("the tasks to end", lambda: not any(map(psutil.pid_exists, begun(project))), 120)
+    wait_for("the application to end", lambda: not spark.state()["activeapps"], 120)
+    assert not (project / "out").exists()
+    for pid in begun(project):
+        (project / f"begun_{pid}").unlink()
+
+
 def test_killing_a_worker_changes_no_result(site):
     project, spark, airflow = site
-    airflow.trigger("orders")
-    wait_for("a task on each worker", lambda: len([*project.folder.glob("begun_*")]) == 2)
+    run = f"dags/orders/dagRuns/{airflow.trigger('orders')}"
+    wait_for("a task on each worker", lambda: len(begun(project)) == 2)
     kill_with_children(spark.workers[0])
     project.write("go", "")
-    assert [run["state"] for run in airflow.finished("orders")] == ["success"]
+    wait_for("the run's end", lambda: airflow.api(run)["state"] in ("success", "failed"))
+    assert airflow.api(run)["state"] == "success"
     assert spark.state()["aliveworkers"] == 1
     assert sorted(project.rows("out")) == [(n, n % 100 - 1) for n in range(ROWS) if n % 100]
     assert not spark.state()["activeapps"]
