@@ -137,6 +137,24 @@ def test_only_files_with_our_top_level_keys_are_ours(project):
     ]
 
 
+def test_an_unforeseen_fault_stays_with_its_config(project):
+    early = project.config("early", pipeline={"start_date": "0001-01-01T00:00+01:00", "end_date": "2026-01-01"})
+    entries = load_files([early, project.config("tilde", source="~nobody_here/in.csv")])
+    assert "cannot be loaded: OverflowError" in str(entries[0].faults[0])
+    assert entries[1].config.source.dataset_id(project.folder) == f"file://{project.folder}/~nobody_here/in.csv"
+
+
+def test_a_parameter_may_be_named_like_a_method_of_dict(project):
+    project.write("in.csv", "id\n1\n")
+    project.run(project.config(source="{{ params.items }}.csv", pipeline={"params": {"items": "in"}}))
+    assert project.rows() == [(1,)]
+
+
+def test_every_key_of_the_pipeline_section_is_described(project):
+    keys = project.wia("schema", "json").json["$defs"]["Pipeline"]["properties"]
+    assert [key for key, about in keys.items() if "description" not in about] == []
+
+
 def test_the_json_schema_agrees_with_the_model(project):
     schema = project.wia("schema", "json").json
     config = json.loads(

@@ -175,6 +175,8 @@ def _entry(path: Path, folder: Path, text: str, values: Map, variables: dict[str
     except ConfigError as error:
         unset = {(fault.file, fault.line, fault.column) for fault in faults}
         faults += [fault for fault in error.faults if (fault.file, fault.line, fault.column) not in unset]
+    except Exception as error:  # A plug-in, or a value that no rule foresaw, must not take the other configs along.
+        faults.append(start.fault(f"this config cannot be loaded: {type(error).__name__}: {error}"))
     place = place_of(values, ("pipeline", "id"), start)
     return Entry(_id(section, path), path, text, place, None if faults else config, tuple(faults), section, values)
 

@@ -36,7 +36,8 @@ def _zone(name: str) -> str:
 
 class AssetSchedule(Model):
     assets: Texts = Field(min_length=1)
-    """Run once all of these are updated: a destination's `table` or `path`, as a config would write it, or a URI."""
+    """Run once all of these are updated: a destination's `table` or `path`, or a URI. A folder beside the config is
+    `./name`, since a bare name is a table."""
 
 
 def parse_schedule(value: Any) -> str | AssetSchedule | None:
@@ -120,12 +121,12 @@ class Pipeline(Model):
     params: dict[Identifier, Parameter] = {}
     """Parameters with their defaults: `:name` in SQL, `{{ params.name }}` in paths, a field in the trigger form."""
     max_rejected: float = Field(0.5, ge=0, le=1)
+    """A batch that replaces rows fails if more than this share of it is rejected."""
     protection_secret: Texts = []
     """The connection whose password is the key for protected columns. To rotate, list the new one before the old:
     the first encrypts, all decrypt, and the last makes tokens."""
     masked: bool = False
     """Mask every column that would be encrypted. Set it in the `_defaults.yaml` of a non-production environment."""
-    """A batch that replaces rows fails if more than this share of it is rejected."""
     notify: list[Notify] = []
     """Whom Airflow tells when a run fails or quarantines rows."""
     retention: Retention = Field(default_factory=Retention)
@@ -156,5 +157,7 @@ class Pipeline(Model):
             yield Problem(
                 ("catchup",), "`catchup` needs a cron `schedule` and a `start_date`", "add them, or remove it"
             )
+        if self.schedule == CONTINUOUS and self.tasks == "stages" and "tasks" in self.model_fields_set:
+            yield Problem(("tasks",), f"`{CONTINUOUS}` always runs in one task", "remove `tasks`")
         if any(len(tag) > 100 for tag in self.tags):
             yield Problem(("tags",), "Airflow takes no tag of over 100 characters", "shorten it")

@@ -64,7 +64,12 @@ def _environment(spell: Callable[[Any], str] | None = None) -> "Environment":
     from jinja2 import StrictUndefined
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-    return ImmutableSandboxedEnvironment(undefined=StrictUndefined, finalize=spell)
+    class KeysFirst(ImmutableSandboxedEnvironment):
+        def getattr(self, obj: Any, attribute: str) -> Any:
+            """`params.items` is the parameter of that name, and not the method of the dict."""
+            return obj[attribute] if isinstance(obj, dict) and attribute in obj else super().getattr(obj, attribute)
+
+    return KeysFirst(undefined=StrictUndefined, finalize=spell)
 
 
 def _checked(text: str) -> str:

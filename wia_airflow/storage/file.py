@@ -23,7 +23,8 @@ class LocalFile(Location):
 
     @classmethod
     def at(cls, path: str, base: Path | None) -> Self:
-        return cls(os.path.normpath((base or Path.cwd()) / Path(path).expanduser()))
+        expanded = os.path.expanduser(path)  # noqa: PTH111 - Path's raises for `~name` if there is no such user
+        return cls(os.path.normpath((base or Path.cwd()) / expanded))
 
     @property
     def path(self) -> Path:
