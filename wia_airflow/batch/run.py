@@ -116,14 +116,19 @@ class Run(Workspace):
         given = {name: _as_type_of(declared[name], name, value) for name, value in self.request.params.items()}
         return declared | given
 
+    @property
+    def _watermark_or_first(self) -> Any:
+        source = self.config.watermarked_source
+        return source.first_watermark if source and self.watermark is None else self.watermark
+
     def sql_values(self) -> dict[str, Any]:
         """What the `:parameters` of SQL are bound to."""
         start, end = self.window
-        return {"window_start": start, "window_end": end, "watermark": self.watermark, **self.params}
+        return {"window_start": start, "window_end": end, "watermark": self._watermark_or_first, **self.params}
 
     def render(self, template: str, spell: Callable[[Any], str] | None = None, **more: Any) -> str:
-        values = templates.window_values(self.window, self.zone)
-        return templates.render(template, {**values, "params": self.params, "watermark": self.watermark, **more}, spell)
+        own = {"params": self.params, "watermark": self._watermark_or_first}
+        return templates.render(template, templates.window_values(self.window, self.zone) | own | more, spell)
 
     def render_path(self, template: str) -> str:
         """Like `render`, but whoever triggers a run cannot steer the path out of its folder."""

@@ -40,3 +40,5 @@ class Authentication(Model):
         for key in ("token_url", "scopes"):
             if getattr(self, key) and self.type != "oauth":
                 yield Problem((key,), f"`{key}` only applies to `type: oauth`", "remove it, or change `type`")
+        if self.type == "oauth" and self.scopes and not self.token_url:
+            yield Problem(("scopes",), "`scopes` are only sent to a `token_url`", "add one, or remove them")

@@ -35,6 +35,8 @@ class Check(Model):
     implementation: ClassVar[str]
     columns_taken: ClassVar[Literal["none", "one", "some", "any"]] = "one"
     per_row: ClassVar[bool] = True
+    source_type: ClassVar[str | None] = None
+    """The `type` of source that it needs, if it cannot judge the rows of any."""
 
     check_id: Text
     """Its name in messages, records and quarantine."""

@@ -99,6 +99,10 @@ class Config(Model):
     def incremental_source(self) -> str | None:
         return next((name for name, source in self.named_sources.items() if source.incremental), None)
 
+    @property
+    def watermarked_source(self) -> SourceSpec | None:
+        return next((source for source in self.named_sources.values() if source.has_watermark), None)
+
     @cached_property
     def partial_tables(self) -> list[str]:
         """The incremental source and the steps that come of it: they hold only the new rows."""

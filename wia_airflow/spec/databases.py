@@ -92,7 +92,11 @@ class ConnectionKeys(Model):
                 yield Problem((key,), f"`{key}` means nothing to {dialect}", fix)
 
     def problems(self) -> Iterator[Problem]:
-        return self.misfits(self.dialect) if self.dialect else iter(())
+        if self.dialect:
+            yield from self.misfits(self.dialect)
+        for key in TLS_KEYS[1:] if self.sslmode == "disable" else ():
+            if getattr(self, key):
+                yield Problem((key,), f"`{key}` has no effect under `sslmode: disable`", "remove one of the two")
 
 
 class DatabasePlace(Model):

@@ -154,6 +154,8 @@ class ReadOptions(Options):
 class WriteOptions(Options):
     """How a file is laid out."""
 
+    records: Text | None = None
+    """XML: the elements down to a row, such as `catalog/book`. Default: `rows/row`."""
     nested: Literal["refuse", "json"] = "refuse"
     """CSV: whether an array, map or struct is an error, or is written into its cell as JSON."""
 
@@ -213,6 +215,8 @@ class WriteKeys(FormatKeys):
         codec, key = (self.compression, "compression") if self.compression else (named, "path")
         if self.schema_file and name != "protobuf":
             yield Problem(("schema",), f"`schema` means nothing for writing {name}", "declare types in `columns`")
+        if self.options.records and name in ("json", "jsonl", "yaml"):
+            yield Problem(("options", "records"), f"{name} is written as a plain list of rows", "remove `records`")
         if not possible:
             yield Problem(("path",), f"{name} files are only read", "write CSV, which spreadsheets open")
         elif codec and codec not in possible:

@@ -22,6 +22,9 @@ def needs_all_rows(sql: str, partial: Collection[str]) -> str | None:
     """What in the query would give another result on all rows of the `partial` tables, in words; else None."""
     tree = parse(sql)
     partial = _with_derived(tree, partial)
+    for pivot in tree.find_all(exp.Pivot):
+        if not pivot.unpivot and _is_partial(pivot if pivot.this else pivot.parent_select or tree, partial):
+            return "a PIVOT"
     return next((why for query in tree.find_all(exp.Query) for why in _reasons(query, partial)), None)
 
 

@@ -50,9 +50,16 @@ def checks_read_what_exists(config: Config) -> Iterator[Problem]:
                     yield Problem((*path, key), f"`{name}` is no source or step", suggest(name, config.tables))
 
 
+def checks_suit_the_source(config: Config) -> Iterator[Problem]:
+    types = {source.type for source in config.named_sources.values()}
+    for path, check in config.placed_checks():
+        if check.source_type and check.source_type not in types:
+            yield Problem(path, f"a `{check.check_type}` check needs a `{check.source_type}` source", "remove it")
+
+
 def parameters_are_declared(config: Config) -> Iterator[Problem]:
     declared = config.pipeline.params.keys()
-    built_in = sql.BUILT_IN_PARAMETERS if config.incremental_source else sql.WINDOW_PARAMETERS
+    built_in = sql.BUILT_IN_PARAMETERS
     fix = "declare it in `pipeline.params`, or: {}"
     for path, text in config.queries():
         for name in sorted(sql.parameters_in(text) - built_in - declared):
@@ -65,8 +72,32 @@ def parameters_are_declared(config: Config) -> Iterator[Problem]:
                 yield Problem(path, f"unknown parameter `{name}`", "declare it in `pipeline.params`")
             if name == "row" and dict(config.ends())[path[:-1]].type != "api":
                 yield Problem(path, "only an API source with `per_row` has a `row`", "remove it")
-            if name == "watermark" and not config.incremental_source:
-                yield Problem(path, "only an incremental pipeline has a `watermark`", "set `extraction_mode`")
+
+
+def watermark_has_a_value(config: Config) -> Iterator[Problem]:
+    """A comparison with a null watermark would drop every row, and the progress would move on without them."""
+    queries = {path: text for path, text in config.queries() if "watermark" in sql.parameters_in(text)}
+    if (source := config.watermarked_source) is None:
+        cause = "only an `incremental` source with an `incremental_key` has a `watermark`"
+        for path in (*queries, *(path for path, text in config.templates() if "watermark" in templates.names_in(text))):
+            yield Problem(path, cause, "make the source one, or remove this use of it")
+    elif source.first_watermark is None:
+        fix = "set the source's `watermark`, or write `:watermark IS NULL OR …`"
+        for path, text in queries.items():
+            if text not in source.queries().values() and sql.compares_with(text, "watermark"):
+                yield Problem(path, "`:watermark` is null on the first run, so no row would pass this comparison", fix)
+
+
+def progress_stays_in_one_place(config: Config) -> Iterator[Problem]:
+    if not config.incremental_source:
+        return
+    # Where each window has files of its own, each may well have a destination of its own.
+    read = templates.names_in(config.named_sources[config.incremental_source].templates().get("path", ""))
+    moving = {"watermark"} if read & templates.WINDOW_NAMES else {"watermark", *templates.WINDOW_NAMES}
+    for key, text in config.destination.templates().items():
+        if templates.names_in(text) & moving:
+            cause = f"progress is kept in the destination, so each new `{key}` would load all earlier rows again"
+            yield Problem(("destination", key), cause, f"give a fixed `{key}`, with `partition_by` for folders by time")
 
 
 def windows_have_a_start(config: Config) -> Iterator[Problem]:
@@ -109,6 +140,9 @@ def steps_suit_a_batch(config: Config) -> Iterator[Problem]:
         yield Problem(("transformations",), cause, "read it in a step, or make it `full`")
     for index, step in enumerate(config.transformations):
         path = ("transformations", index, "config", "sql")
+        if step.scope == "batch" and step.step_id not in config.partial_tables:
+            cause = "`scope` has no effect: this step reads no incremental source, so it sees all rows"
+            yield Problem(("transformations", index, "scope"), cause, "remove it")
         if step.step_id in config.partial_tables and step.scope != "batch" and step.config.sql:
             # SQLGlot is slow to import, so only configs that need it pay.
             from sqlglot.errors import SqlglotError
@@ -143,7 +177,10 @@ RULES: list[Callable[[Config], Iterator[Problem]]] = [
     steps_read_what_exists,
     one_table_is_published,
     checks_read_what_exists,
+    checks_suit_the_source,
     parameters_are_declared,
+    watermark_has_a_value,
+    progress_stays_in_one_place,
     windows_have_a_start,
     mode_is_possible,
     spark_is_the_engine,

@@ -17,6 +17,14 @@ def parameters_in(sql: str) -> set[str]:
     return {token["parameter"] for token in _TOKEN.finditer(sql) if token["parameter"]} if ":" in sql else set()
 
 
+def compares_with(sql: str, parameter: str) -> bool:
+    """Whether a `:parameter` is compared with something and never tested for null, with which no row passes."""
+    plain = _TOKEN.sub(lambda token: "\0" if token["parameter"] == parameter else token["word"] or " ", sql)
+    value = r"(?:cast\s*\(\s*\0\s+as\s+\w+\s*\)|\0(?:::\w+)?)"
+    compared = re.search(rf"(?:[<>=]|\bbetween)\s*{value}|{value}\s*[<>=]", plain, re.IGNORECASE)
+    return bool(compared) and not re.search(rf"{value}\s+is\b", plain, re.IGNORECASE)
+
+
 def words_in(sql: str) -> set[str]:
     """Every word that could name a table or column, in lower case."""
     return {word.lower() for token in _TOKEN.finditer(sql) if (word := token["word"] or token["quoted"])}

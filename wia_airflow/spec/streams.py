@@ -59,6 +59,11 @@ class Cluster(Model):
                 yield Problem(("options", name), f"`{name}` is a secret", "put it in the connection's extra")
         if bool(self.certificate_file) != bool(self.key_file):
             yield Problem(("key_file",), "`certificate_file` and `key_file` go together", "give both")
+        if protocol := self.security_protocol:
+            for key, needed in (("ca_file", "SSL"), ("certificate_file", "SSL"), ("sasl_mechanism", "SASL")):
+                if getattr(self, key) and needed not in protocol:
+                    fix = f"remove it, or choose a `security_protocol` with {needed}"
+                    yield Problem((key,), f"`{key}` has no effect under `{protocol}`", fix)
 
 
 class SchemaRegistry(Model):
@@ -76,6 +81,8 @@ class SchemaRegistry(Model):
             yield Problem(("url",), "a Confluent registry needs its `url`", "add it, or set `type: glue`")
         for key in sorted({"url", "ca_file"} & self.model_fields_set if self.type == "glue" else ()):
             yield Problem((key,), f"`{key}` means nothing for Glue", "the Amazon connection says where it is")
+        if self.ca_file and self.url and self.url.lower().startswith("http:"):
+            yield Problem(("ca_file",), "`ca_file` has no effect without TLS", "use an `https://` URL, or remove it")
 
 
 class StreamPlace(Model):
@@ -110,6 +117,9 @@ class StreamPlace(Model):
             yield Problem(("connection",), "the brokers are not named", "add `connection.bootstrap_servers`")
         if login and (login.type == "token" or (login.type == "oauth" and not login.token_url)):
             yield Problem(("authentication", "type"), "Kafka takes no fixed token", "use `oauth` with a `token_url`")
+        if login and login.type == "oauth" and cluster.security_protocol in ("PLAINTEXT", "SSL"):
+            cause = f"`{cluster.security_protocol}` sends no token"
+            yield Problem(("connection", "security_protocol"), cause, "use `SASL_SSL`, which is the default")
         if cluster.sasl_mechanism and (not login or login.type == "oauth"):
             fix = "add `authentication` of type `basic`, or remove it"
             yield Problem(("connection", "sasl_mechanism"), "`sasl_mechanism` needs a login and password", fix)

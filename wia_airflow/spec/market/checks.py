@@ -15,6 +15,7 @@ from wia_airflow.spec.signatures import SignatureText
 class MarketCheck(Check):
     columns_taken = "none"
     per_row = False
+    source_type = "market"
     severity: Literal["blocker", "critical", "warning"] = "warning"
     """`warning` logs, and `blocker` fails the run."""
 

@@ -42,6 +42,16 @@ class SourceSpec(End):
         return None
 
     @property
+    def has_watermark(self) -> bool:
+        """Whether its progress has a `watermark`, which SQL and templates may then use."""
+        return self.extraction_mode == "incremental"
+
+    @property
+    def first_watermark(self) -> int | float | str | None:
+        """The watermark while none is saved, in the form in which one would be."""
+        return None
+
+    @property
     def knows_keys(self) -> bool:
         """Whether its extraction can supply `merge_keys`."""
         return False

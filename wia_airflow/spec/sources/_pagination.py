@@ -7,11 +7,12 @@ from pydantic import Field
 
 from wia_airflow.spec.model import Model, Problem, Text
 
-_SENT = {"param", "send_in", "size", "size_param", "has_more"}
+_PAGED = {"size", "size_param", "max_pages"}
+_SENT = _PAGED | {"param", "send_in", "has_more"}
 _KEYS_OF = {
     "none": set(),
-    "link_header": {"size", "size_param"},
-    "next_url": {"path", "header", "has_more", "size", "size_param"},
+    "link_header": _PAGED,
+    "next_url": _PAGED | {"path", "header", "has_more"},
     "cursor": _SENT | {"path", "header"},
     "offset": _SENT | {"start", "total"},
     "page": _SENT | {"start", "total", "total_pages"},
@@ -46,7 +47,7 @@ class Pagination(Model):
 
     def problems(self) -> Iterator[Problem]:
         given = self.model_fields_set
-        for key in sorted(given - _KEYS_OF[self.type] - {"type", "max_pages"}):
+        for key in sorted(given - _KEYS_OF[self.type] - {"type"}):
             yield Problem((key,), f"`{key}` means nothing for `type: {self.type}`", "remove it, or change `type`")
         for rivals in (["path", "header"], ["total", "total_pages", "has_more"]):
             if len(both := [key for key in rivals if key in given]) > 1:

@@ -90,6 +90,8 @@ class PerRow(Model):
         if self.source.incremental or self.source.on_bad_row != "fail":
             cause = "the rows to make requests for are read in full, with none set aside"
             yield Problem(("source",), cause, "land them with a pipeline of their own, and read its destination here")
+        if self.source.decrypt:
+            yield Problem(("source", "decrypt"), "the rows to make requests for are not decrypted", "remove it")
 
 
 class ApiSourceSpec(ReadKeys, SourceSpec):
@@ -150,6 +152,11 @@ class ApiSourceSpec(ReadKeys, SourceSpec):
         return self.incremental_key
 
     @property
+    def first_watermark(self) -> int | float | str | None:
+        first: Watermark | None = self.watermark
+        return first.isoformat() if isinstance(first, date) else first
+
+    @property
     def knows_keys(self) -> bool:
         return bool(self.primary_key)
 
@@ -186,6 +193,11 @@ class ApiSourceSpec(ReadKeys, SourceSpec):
                 yield Problem(("pagination",), f"a {self.format} reply has only rows", "page by a header or a number")
             if self.records:
                 yield Problem(("records",), f"`records` means nothing for {self.format}", "remove it")
+        if self.format in ("csv", "tsv") and self.nested == "flatten":
+            yield Problem(("nested",), f"a {self.format} reply has nothing to flatten", "remove `nested`")
+        urls = self.url, self.authentication and self.authentication.token_url
+        if self.ca_file and not any(url and url.lower().startswith("https:") for url in urls):
+            yield Problem(("ca_file",), "`ca_file` has no effect without TLS", "use an `https://` URL, or remove it")
         if self.format == "xml" and not self.records:
             yield Problem(("records",), "XML needs `records`", "name the element of a row, such as `catalog/book`")
         for name in self.headers:
@@ -194,6 +206,9 @@ class ApiSourceSpec(ReadKeys, SourceSpec):
         yield from self._template_problems()
 
     def problems_in(self, config: "Config") -> Iterator[Problem]:
+        if self.primary_key and not (self.incremental or config.keyed):
+            fix = "set `destination.mode: merge`, or remove it; a `unique` check finds repeated keys"
+            yield Problem(("primary_key",), f"`primary_key` has no effect on a full load under `{config.mode}`", fix)
         if self.per_row:
             yield from (each.under("per_row", "source") for each in self.per_row.source.problems_in(config))
 

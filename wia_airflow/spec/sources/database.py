@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
@@ -17,6 +18,14 @@ _ONLY_WITH = {
     "lookback": "incremental",
     "publication": "cdc",
 }
+
+
+def _number_or_text(text: str) -> int | float | str:
+    for kind in (int, float):
+        with suppress(ValueError):
+            if str(kind(text)) == text:
+                return kind(text)
+    return text
 
 
 class DatabaseSourceSpec(DatabasePlace, SourceSpec):
@@ -46,6 +55,10 @@ class DatabaseSourceSpec(DatabasePlace, SourceSpec):
     @property
     def order_column(self) -> str | None:
         return self.incremental_key
+
+    @property
+    def first_watermark(self) -> int | float | str | None:
+        return None if self.watermark is None else _number_or_text(self.watermark)
 
     @property
     def knows_keys(self) -> bool:

@@ -30,6 +30,10 @@ class FileSourceSpec(FilePlace, ReadKeys, SourceSpec):
     as_of: Template | None = None
     """Delta: read the table as it was at this time. May be a template, such as `{{ data_interval_end }}`."""
 
+    @property
+    def has_watermark(self) -> bool:
+        return False
+
     def templates(self) -> dict[str, str]:
         return super().templates() | {key: text for key in ("marker", "as_of") if (text := getattr(self, key))}
 

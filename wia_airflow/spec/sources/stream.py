@@ -40,6 +40,10 @@ class StreamSourceSpec(StreamPlace, SourceSpec):
         return "key" in self.message_columns
 
     @property
+    def has_watermark(self) -> bool:
+        return False
+
+    @property
     def keeps_history(self) -> bool:
         return False
 
@@ -55,6 +59,9 @@ class StreamSourceSpec(StreamPlace, SourceSpec):
     def problems_in(self, config: "Config") -> Iterator[Problem]:
         if "batch_seconds" in self.model_fields_set and config.pipeline.schedule != CONTINUOUS:
             yield Problem(("batch_seconds",), f'`batch_seconds` needs `schedule: "{CONTINUOUS}"`', "remove it")
+        if "key_format" in self.model_fields_set and not (self.knows_keys or config.keyed):
+            fix = "add `message_columns: {key: name}`, or remove it"
+            yield Problem(("key_format",), f"`key_format` has no effect: no key is read under `{config.mode}`", fix)
 
 
 SPEC = StreamSourceSpec
