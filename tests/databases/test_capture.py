@@ -72,6 +72,8 @@ def test_changes_of_the_table_that_the_log_does_not_carry(mirror):
         "INSERT INTO t VALUES (3)", "ALTER TABLE t DROP body", "INSERT INTO t VALUES (4)", columns="id, twice"
     )
     mirror.follows("ALTER TABLE t ALTER n TYPE bigint USING id::bigint << 40", columns="id, n")
+    mirror.follows("ALTER TABLE t ALTER n TYPE bigint USING n + 1", "ANALYZE t", columns="id, n")
+    assert mirror.follows("VACUUM FULL t", columns="id, n")["records_extracted"] == 0
     mirror.follows("DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (9)", columns="id")
     mirror.follows("INSERT INTO t VALUES (10)", columns="id")
 

@@ -20,7 +20,7 @@ from wia_airflow.batch.run import Run
 from wia_airflow.batch.staging import stage
 from wia_airflow.databases.postgres import Postgres, pgoutput
 from wia_airflow.databases.postgres.journal import Journal, numbers
-from wia_airflow.databases.postgres.shape import shape_of, unlogged_change
+from wia_airflow.databases.postgres.shape import rewritten_values, shape_of, unlogged_change
 from wia_airflow.databases.postgres.slot import Slot, pg_lsn
 from wia_airflow.databases.postgres.versions import Versions
 from wia_airflow.databases.reading import Relation, land_rows
@@ -57,7 +57,8 @@ class Capture:
             if "lsn" not in self.progress:
                 return self._snapshot(shape)
             self._refuse_a_gap()
-            reason = unlogged_change(self.progress["shape"], shape)
+            was = self.progress["shape"]
+            reason = unlogged_change(was, shape) or rewritten_values(self.session, was, shape)
             if reason or not self.slot.is_published():
                 reason = reason or "it has left its publication"
                 log.warning(f"Reading all of {self.relation.name} again: {reason}, which the log does not carry")

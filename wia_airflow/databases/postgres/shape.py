@@ -42,3 +42,13 @@ def unlogged_change(was: Shape, now: Shape) -> str | None:
         elif name in now["defaulted"] or was["file"] != now["file"]:  # A default that varies rewrites the table.
             return f"the column `{name}` was added with values"
     return None
+
+
+def rewritten_values(session: Postgres, was: Shape, now: Shape) -> str | None:
+    """`ALTER COLUMN … USING` may keep the type. Unlike a vacuum, it changes the table's file and a column together."""
+    if was["file"] == now["file"]:
+        return None
+    altered = session.execute(f"""
+        SELECT attname FROM pg_attribute AS a JOIN pg_class AS c ON c.oid = attrelid
+        WHERE attrelid = {now["table"]} AND a.xmin = c.xmin""")
+    return next((f"the column `{name}` was rewritten" for (name,) in altered if name in now["columns"]), None)
