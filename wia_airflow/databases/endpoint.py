@@ -58,8 +58,11 @@ class Endpoint:
 
     def scrubbed(self, error: object) -> str:
         """A driver's message on one line, without any secret that it may repeat."""
-        text = " ".join(str(error).split())
-        return text.replace(self.secrets.password, "***") if len(self.secrets.password or "") > 3 else text  # type: ignore[arg-type]
+        text = str(error)
+        for secret in (self.secrets.password, self.secrets.extra.get("token")):
+            if secret and len(secret) > 3:  # A shorter one would match parts of ordinary words.
+                text = text.replace(secret, "***")
+        return " ".join(text.split())
 
 
 def endpoint_of(place: DatabasePlace, folder: Path) -> Endpoint:

@@ -17,8 +17,9 @@ import pymysql
 from pymysql.constants import FIELD_TYPE, FLAG
 
 from wia_airflow.databases.session import CONNECT_SECONDS, Batches, Column, Session, digest, fetched, plain_type
-from wia_airflow.databases.text import contents, joined, rendered, scalar
+from wia_airflow.databases.text import rendered
 from wia_airflow.errors import DataError, TransientError, UserError, WiaError
+from wia_airflow.formats.text import as_bytes, joined, or_else
 
 _STATEMENT_BYTES = 1 << 20
 _BINARY_CHARSET = 63
@@ -173,10 +174,10 @@ class MySQL(Session):
         for batch in batches:
             cells: list[pa.Array | str] = []
             for values, column in zip(batch.columns, columns, strict=True):
-                cells += [pc.coalesce(self._literals(values, column), scalar("NULL")), ","]
+                cells += [or_else(self._literals(values, column), "NULL"), ","]
             for piece in _pieces(joined("(", *cells[:-1], "),")):
                 with self.errors():
-                    self.connection.query(head + contents(piece)[:-1])
+                    self.connection.query(head + memoryview(as_bytes(piece))[:-1])
 
     def _literals(self, values: pa.Array, column: Column) -> pa.Array:
         kind = column.kind
@@ -279,7 +280,7 @@ def _native_of(field: Any) -> str:
 
 def _pieces(rows: pa.Array) -> Iterator[pa.Array]:
     """Runs of rows that each fit into one statement."""
-    if len(rows) == 1 or len(contents(rows)) <= _STATEMENT_BYTES:
+    if len(rows) == 1 or as_bytes(rows).size <= _STATEMENT_BYTES:
         yield rows
     else:
         yield from _pieces(rows[: len(rows) // 2])

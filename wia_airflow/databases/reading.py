@@ -54,13 +54,6 @@ def schema_of(columns: Sequence[Column]) -> pa.Schema:
     return pa.schema([(column.name, column.kind) for column in columns])
 
 
-def query_rows(session: Session, sql: str) -> pa.RecordBatchReader:
-    """The typed rows of a query of our own."""
-    columns = session.describe(relation := f"({sql}) AS q")
-    batches = (typed(raw, schema_of(columns), session.work) for raw in session.read(relation, columns))
-    return pa.RecordBatchReader.from_batches(schema_of(columns), batches)
-
-
 def spool(work: Workspace, columns: Sequence[Column], batches: Batches) -> Dataset:
     """Set raw rows aside as they are, so that they can be read more than once."""
     if (first := next(batches, None)) is None:

@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 
 from wia_airflow.databases.scale import moment_in
 from wia_airflow.databases.session import Batches, Column, Session, fetched, plain_type
-from wia_airflow.databases.text import joined, rendered
+from wia_airflow.databases.text import rendered
 from wia_airflow.errors import DataError, TransientError, UserError, WiaError
+from wia_airflow.formats.text import joined
 
 _BUSY_SECONDS = 120
 _NATIVES = {

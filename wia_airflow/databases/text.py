@@ -10,6 +10,7 @@ from wia_airflow.batch.types import type_name
 from wia_airflow.batch.workspace import Workspace
 from wia_airflow.engines import duck
 from wia_airflow.errors import DataError
+from wia_airflow.formats.text import joined
 
 _ELEMENT = re.compile(r'"((?:[^"\\]|\\.)*)"|([^,]+)', re.DOTALL)
 
@@ -22,18 +23,6 @@ def scalar(text: str | bytes) -> pa.Scalar:
     """`pa.scalar` would import pandas, which takes longer than a small run."""
     data, kind = (text.encode(), pa.string()) if isinstance(text, str) else (text, pa.binary())
     return pa.Array.from_buffers(kind, 1, [None, pa.py_buffer(struct.pack("=ii", 0, len(data))), pa.py_buffer(data)])[0]
-
-
-def joined(*pieces: pa.Array | str) -> pa.Array:
-    """The pieces of each row, one after the other; null if any is."""
-    return pc.binary_join_element_wise(*(scalar(each) if isinstance(each, str) else each for each in (*pieces, "")))
-
-
-def contents(values: pa.Array) -> memoryview:
-    """The bytes of all values of a text or binary array, end to end."""
-    _, offsets, data = values.buffers()
-    start, end = (struct.unpack_from("=i", offsets, 4 * (values.offset + at))[0] for at in (0, len(values)))
-    return memoryview(data or b"")[start:end]
 
 
 def parsed(raw: pa.Array, kind: pa.DataType, work: Workspace) -> pa.Array:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wia_airflow.batch.constants import texts
 from wia_airflow.batch.types import canonical, conform, type_name
 from wia_airflow.errors import DataError
 
@@ -42,9 +43,7 @@ def no_rows(schema: pa.Schema) -> pa.RecordBatch:
 @cache
 def text(value: str) -> pa.Scalar:
     """A string for a compute function. `pa.scalar` would import pandas."""
-    data = value.encode()
-    offsets = pa.py_buffer(bytes(4) + len(data).to_bytes(4, "little"))
-    return pa.StringArray.from_buffers(1, offsets, pa.py_buffer(data))[0]
+    return texts([value])[0]
 
 
 def items_of(lists: pa.Array) -> tuple[pa.Array, pa.Array]:

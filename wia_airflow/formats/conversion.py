@@ -36,7 +36,7 @@ class Conversion(NamedTuple):
         if self.rule == "fitted":
             from wia_airflow.formats.fitting import fitted
 
-            typed = fitted(values, self.target, duck.cursor_of(work))
+            typed = fitted(values, self.target, work)
             return Converted(typed, pc.and_not(values.is_valid(), typed.is_valid()))
         if self.source == pa.string() and not self.convention and casts.can_infer(self.target):
             with suppress(pa.ArrowInvalid):  # Such as the 30th of February.
@@ -55,7 +55,7 @@ class Conversion(NamedTuple):
         else:
             typed = (casts.inferred if self.rule == "inferred" else casts.declared)("text", self.target)
         rows = f"SELECT text, {typed} AS typed FROM (SELECT raw, {spelled} AS text FROM raws)"
-        return Converted(*_selected(f"SELECT typed, typed IS NULL AND text IS NOT NULL FROM ({rows})", values, work))
+        return Converted(*selected(f"SELECT typed, typed IS NULL AND text IS NOT NULL FROM ({rows})", values, work))
 
 
 def converted(batch: pa.RecordBatch, conversions: Mapping[int, Conversion], work: Workspace) -> dict[int, Converted]:
@@ -78,7 +78,7 @@ def as_read(values: pa.Array, work: Workspace) -> pa.Array:
     """The values as text from which they could be read again."""
     if values.type == pa.string():
         return values
-    return _selected(f"SELECT {_as_read(values.type)} FROM raws", values, work)[0]
+    return selected(f"SELECT {_as_read(values.type)} FROM raws", values, work)[0]
 
 
 def _as_read(kind: pa.DataType) -> str:
@@ -87,7 +87,7 @@ def _as_read(kind: pa.DataType) -> str:
     return "to_base64(raw)" if kind in (pa.binary(), pa.large_binary()) else "raw::VARCHAR"
 
 
-def _selected(query: str, values: pa.Array, work: Workspace) -> list[pa.Array]:
+def selected(query: str, values: pa.Array, work: Workspace) -> list[pa.Array]:
     """The columns of a query of the table `raws`, whose column `raw` holds the values."""
     batch = pa.RecordBatch.from_arrays([values], ["raw"])
     with duck.cursor_of(work) as cursor:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -15,7 +16,7 @@ from wia_airflow.batch.constants import repeated
 from wia_airflow.batch.types import canonical, conform, visible
 from wia_airflow.batch.workspace import Workspace
 from wia_airflow.errors import DataError, TransientError, UserError
-from wia_airflow.formats import Part, format_named
+from wia_airflow.formats import Format, Part, format_named
 from wia_airflow.formats.inference import Reading
 from wia_airflow.formats.landing import Landed, land, read_files
 from wia_airflow.spec.formats import ReadKeys
@@ -104,9 +105,9 @@ def read_table(table: DeltaTable, location: Location, reading: Reading, work: Wo
     if files := plain_files(table, location, columns):
         landed = read_files(parquet(), files, reading, work)
     else:
-        rows = partial(_reported, location, partial(table_batches, table, columns.names), columns)
+        rows = partial(_conformed_batches, table, location, columns)
         landed = land([Part([location.url], columns, rows)], reading, work)
-    return landed._replace(rows=landed.rows.but(spans=()))  # A table's rows have no numbers.
+    return landed.unnumbered()
 
 
 def read_added(
@@ -119,8 +120,7 @@ def read_added(
         for file, values in added.items():
             yield from file_batches(file, values, columns, work)
 
-    landed = land([Part([table.table_uri], columns, batches)], reading, work)
-    return landed._replace(rows=landed.rows.but(spans=()))
+    return land([Part([table.table_uri], columns, batches)], reading, work).unnumbered()
 
 
 def file_batches(
@@ -151,14 +151,12 @@ def plain_files(table: DeltaTable, location: Location, columns: pa.Schema) -> li
     return files if rows and rows.columns.equals(columns) else []
 
 
-def _reported(location: Location, read: Any, columns: pa.Schema) -> Iterator[pa.RecordBatch]:
+def _conformed_batches(table: DeltaTable, location: Location, columns: pa.Schema) -> Iterator[pa.RecordBatch]:
     try:
-        yield from (conform(batch, columns) for batch in read())
+        yield from (conform(batch, columns) for batch in table_batches(table, columns.names))
     except (DeltaError, FileNotFoundError) as error:
         raise DataError(f"cannot read {location}: {error}\n  its files may have been vacuumed or removed") from None
 
 
-def parquet() -> Any:
-    from pathlib import Path
-
+def parquet() -> Format:
     return format_named("parquet", ReadKeys(), Path())

@@ -9,19 +9,21 @@ from typing import Any
 import pyarrow as pa
 
 from wia_airflow.batch.types import portable
-from wia_airflow.engines import casts, duck
+from wia_airflow.batch.workspace import Workspace
+from wia_airflow.engines import casts
+from wia_airflow.formats.conversion import selected
 from wia_airflow.formats.shapes import JSON, as_texts, field_of, lists_of, maps_of, nulls_in
 from wia_airflow.formats.text import UNIT_DIGITS
 
 
-def fitted(texts: pa.Array, kind: pa.DataType, cursor: duck.Cursor) -> pa.Array:
+def fitted(texts: pa.Array, kind: pa.DataType, work: Workspace) -> pa.Array:
     """The values as `kind`; null for each that would change, or that has a part which would."""
     values = texts.to_pylist()
     if pa.types.is_nested(kind):
         values = list(map(_parsed, values))
     bad: set[int] = set()
-    array = _fit(values, kind, cursor, bad)
-    return _fit([None if at in bad else each for at, each in enumerate(values)], kind, cursor, bad) if bad else array
+    array = _fit(values, kind, work, bad)
+    return _fit([None if at in bad else each for at, each in enumerate(values)], kind, work, bad) if bad else array
 
 
 def _parsed(text: str | None) -> Any:
@@ -30,7 +32,7 @@ def _parsed(text: str | None) -> Any:
     return None
 
 
-def _fit(values: list[Any], kind: pa.DataType, cursor: duck.Cursor, bad: set[int]) -> pa.Array:
+def _fit(values: list[Any], kind: pa.DataType, work: Workspace, bad: set[int]) -> pa.Array:
     """Adds the index of each value that does not fit to `bad`."""
 
     def only(wanted: Any) -> list[Any]:
@@ -40,11 +42,11 @@ def _fit(values: list[Any], kind: pa.DataType, cursor: duck.Cursor, bad: set[int
     if pa.types.is_struct(kind):
         names = set(kind.names)
         objects = only(lambda each: type(each) is dict and each.keys() <= names)
-        fields = [_fit(field_of(objects, field.name), field.type, cursor, bad) for field in kind]
+        fields = [_fit(field_of(objects, field.name), field.type, work, bad) for field in kind]
         return pa.StructArray.from_arrays(fields, kind.names, mask=nulls_in(objects))
     if not pa.types.is_nested(kind):
         texts = as_texts(values)
-        array = _leaves(texts, kind, cursor)
+        array = _leaves(texts, kind, work)
         if array.null_count > texts.null_count:
             bad.update(at for at, lost in enumerate(array.is_null().to_pylist()) if lost and values[at] is not None)
         return array
@@ -53,7 +55,7 @@ def _fit(values: list[Any], kind: pa.DataType, cursor: duck.Cursor, bad: set[int
         values = [[{"key": k, "value": v} for k, v in each.items()] if type(each) is dict else each for each in values]
     item = pa.struct([("key", kind.key_type), ("value", kind.item_type)]) if is_map else kind.value_type
     bad_items: set[int] = set()
-    lists = lists_of(only(lambda each: type(each) is list), lambda items: _fit(items, item, cursor, bad_items))
+    lists = lists_of(only(lambda each: type(each) is list), lambda items: _fit(items, item, work, bad_items))
     if is_map:
         bad_items.update(at for at, key in enumerate(lists.values.flatten()[0].is_null().to_pylist()) if key)
     offsets = lists.offsets.to_pylist()
@@ -63,17 +65,14 @@ def _fit(values: list[Any], kind: pa.DataType, cursor: duck.Cursor, bad: set[int
     return pa.nulls(len(values), kind) if bad_items else maps_of(lists)
 
 
-def _leaves(texts: pa.Array, kind: pa.DataType, cursor: duck.Cursor) -> pa.Array:
+def _leaves(texts: pa.Array, kind: pa.DataType, work: Workspace) -> pa.Array:
     if kind == pa.string():
         return texts
     if texts.null_count == len(texts) or pa.types.is_null(kind):
         return pa.nulls(len(texts), kind)
     if portable(kind) != kind:
-        return pa.array([each and _rare(each, kind) for each in (text or None for text in texts.to_pylist())], kind)
-    batch = pa.RecordBatch.from_arrays([texts], ["text"])
-    cursor.register("_wia_leaves", duck.Rescannable(batch.schema, lambda: iter([batch])))
-    result = duck.stream(cursor, f"SELECT {casts.declared('text', kind)} FROM _wia_leaves").read_all()
-    return result.column(0).combine_chunks().cast(kind)
+        return pa.array([_rare(text, kind) if text else None for text in texts.to_pylist()], kind)
+    return selected(f"SELECT {casts.declared('raw', kind)} FROM raws", texts, work)[0].cast(kind)
 
 
 def _rare(text: str, kind: pa.DataType) -> Any:

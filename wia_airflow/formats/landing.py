@@ -41,6 +41,10 @@ class Landed(NamedTuple):
     rejects: tuple[Rejects, ...] = ()
     """Their `table` is left empty."""
 
+    def unnumbered(self) -> "Landed":
+        """For the rows of a table, which have no row numbers to be named by."""
+        return self._replace(rows=self.rows.but(spans=()))
+
 
 class _Typed(NamedTuple):
     raw: pa.RecordBatch
@@ -61,11 +65,15 @@ class _UnreadableError(Exception):
 def read_files(kind: Format, files: Sequence[File], reading: Reading, work: Workspace) -> Landed:
     """The files' rows: where they lie if they need no more than new names, else staged."""
     reading = reading.expecting(kind.described(files, work))
-    if rows := kind.in_place(files):
-        schema = Typing([Part([files[0].url], rows.columns)], reading).schema
-        if schema.types == rows.columns.types:
-            return Landed(rows.but(columns=schema))
+    if (rows := kind.in_place(files)) and (landed := renamed(rows, reading)):
+        return landed
     return land(kind.read(files, work, reading), reading, work)
+
+
+def renamed(rows: Dataset, reading: Reading) -> Landed | None:
+    """Typed rows where they lie, under their published names. None if a column needs another type."""
+    schema = Typing([Part([rows.files[0].url if rows.files else ""], rows.columns)], reading).schema
+    return Landed(rows.but(columns=schema)) if schema.types == rows.columns.types else None
 
 
 def land(parts: Sequence[Part], reading: Reading, work: Workspace) -> Landed:

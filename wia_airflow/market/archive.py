@@ -38,7 +38,7 @@ class Archive(MarketSource):
 
     def committed(self, progress: dict[str, Any]) -> None:
         archive, kept = own_store(self.data, self.run), 0
-        for pair, start, end in self._hours(progress.get("before", 0)):
+        for pair, start, end in self._spans(progress.get("before", 0)):
             copies = archive.read([pair], start, end) or self._table.schema.empty_table()
             kept += self._table.delete_equal(copies, pair, start, end)
         if kept:
@@ -46,13 +46,13 @@ class Archive(MarketSource):
 
     def _unarchived(self, before: int) -> Iterator[pa.Table]:
         archive, keys = own_store(self.data, self.run), self.spec.origin.keys
-        for pair, start, end in self._hours(before):
+        for pair, start, end in self._spans(before):
             if rows := self._table.read([pair], start, end):
                 if known := archive.read([pair], start, end, keys):
                     rows = rows.join(known, keys, join_type="left anti")
                 yield rows.sort_by([(key, "ascending") for key in keys])
 
-    def _hours(self, before: int) -> Iterator[tuple[str, int, int]]:
+    def _spans(self, before: int) -> Iterator[tuple[str, int, int]]:
         """Each pair's spans that have rows in the table. Bars are so few that they go by the month."""
         length = 30 * 24 * HOUR if self.spec.origin.kind == "ohlcv" else HOUR
         for pair in self.spec.wanted or self._table.pairs():

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from wia_airflow.batch.constants import repeated
 from wia_airflow.batch.run import Run
 from wia_airflow.errors import DataError, TransientError
 from wia_airflow.formats.inference import Reading
@@ -25,7 +26,6 @@ from wia_airflow.market.rows import (
     holes,
     microsecond,
     numbers,
-    repeated,
     schema_with,
     spans,
 )

@@ -93,12 +93,6 @@ def column_of(values: Numbers, kind: pa.DataType) -> pa.Array:
     return pa.Array.from_buffers(kind, len(exact), [None, pa.py_buffer(exact)])
 
 
-def repeated(text: str, count: int) -> pa.Array:
-    data = text.encode()
-    offsets = np.arange(count + 1, dtype=np.int32) * len(data)
-    return pa.Array.from_buffers(pa.string(), count, [None, pa.py_buffer(offsets), pa.py_buffer(data * count)])
-
-
 def within(table: pa.Table, start: int, end: int) -> pa.Table:
     timestamps = numbers(table["timestamp"])
     inside = (timestamps >= start) & (timestamps < end)

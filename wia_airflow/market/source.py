@@ -28,11 +28,9 @@ class MarketSource(Source[MarketSourceSpec]):
 
     def staged(self, schema: pa.Schema, tables: Iterable[pa.Table], reading: Reading) -> Landed:
         rows = stage(self.run, schema, (batch for table in tables for batch in table.to_batches()), reading.final)
-        return (
-            land([Part([str(self.data)], schema, rows.batches)], reading, self.run)
-            if reading.declared
-            else Landed(rows)
-        )
+        if not reading.declared:
+            return Landed(rows)
+        return land([Part([str(self.data)], schema, rows.batches)], reading, self.run)
 
 
 class WindowedSource(MarketSource):

@@ -10,10 +10,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from wia_airflow import storage
+from wia_airflow.batch.constants import repeated
 from wia_airflow.batch.run import Run
 from wia_airflow.destinations import destination_of
 from wia_airflow.errors import DataError
-from wia_airflow.market.rows import VALUES, moment_of, numbers, repeated, schema_with, within
+from wia_airflow.market.rows import VALUES, moment_of, numbers, schema_with, within
 from wia_airflow.spec.databases import DatabasePlace
 from wia_airflow.spec.destinations.file import FileDestinationSpec
 from wia_airflow.spec.market import MarketData

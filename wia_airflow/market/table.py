@@ -35,7 +35,7 @@ class Table(Store):
 
     @property
     def columns(self) -> list[Column]:
-        """None while the table does not exist."""
+        """Empty while the table does not exist."""
         stored = self._known or self._session.columns_of(self._name) or ()
         self._known = [column for column in stored if not column.name.startswith("_wia_")]
         return self._known

@@ -206,7 +206,8 @@ class Schemas:
     def _new_decoder(self, framing: Framing, bare_name: str) -> Decoder:
         if self._registry:
             if framing.message_type:
-                return ProtobufDecoder(self._registry.read_message_type(self._file(framing.header), framing[1])[0])
+                descriptor, _ = self._registry.read_message_type(self._file(framing.header), framing.message_type)
+                return ProtobufDecoder(descriptor)
             return AvroDecoder(self.definition(framing.header, "avro"), bare_name)
         if self.spec.format == "avro":
             return AvroDecoder(Definition("avro", schema_text(self._path)), bare_name)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from io import BytesIO
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -71,9 +72,8 @@ class Encoder:
         if not (self._registry and spec.schema_registry):
             return b"", encode
         subject = spec.schema_registry.subject or f"{spec.topic}-value"
-        return self._registry.register(
-            spec.schema_registry, subject, Definition(spec.format, text)
-        ) + message_type, encode
+        header = self._registry.register(spec.schema_registry, subject, Definition(spec.format, text))
+        return header + message_type, encode
 
     def _json(self, columns: pa.Schema) -> tuple[str, Encode]:
         validator = None
@@ -87,8 +87,8 @@ class Encoder:
 
         def encode(rows: pa.RecordBatch) -> list[bytes]:
             texts: list[bytes] = json_rows(rows).cast(pa.binary()).to_pylist()
-            for text in texts if validator else ():
-                for error in validator.iter_errors(json.loads(text)) if validator else ():
+            if validator:
+                for error in chain.from_iterable(validator.iter_errors(json.loads(text)) for text in texts):
                     raise self._misfit(f"{error.json_path} fails `{error.validator}`")
             return texts
 

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from wia_airflow.databases.postgres.types import bare
 from wia_airflow.databases.session import Column
-from wia_airflow.databases.text import contents, scalar
+from wia_airflow.databases.text import scalar
+from wia_airflow.formats.text import as_bytes
 
 EPOCH_DAYS = 10_957
 """PostgreSQL counts from 2000, Arrow from 1970."""
@@ -44,7 +45,7 @@ def encoded(batches: Iterable[pa.RecordBatch], columns: Sequence[Column]) -> Ite
             pieces = [scalar(struct.pack(">h", len(columns)))]
             for values, column in zip(whole.slice(start, _ROWS).columns, columns, strict=True):
                 pieces += _pieces(values, column)
-            yield contents(pc.binary_join_element_wise(*pieces, scalar(b""), null_handling="replace"))
+            yield memoryview(as_bytes(pc.binary_join_element_wise(*pieces, scalar(b""), null_handling="replace")))
     yield _TRAILER
 
 

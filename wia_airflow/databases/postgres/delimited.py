@@ -8,7 +8,8 @@ import pyarrow.csv
 
 from wia_airflow.batch.workspace import Workspace
 from wia_airflow.databases.session import Batches, Column, Session
-from wia_airflow.databases.text import contents, joined, rendered, scalar
+from wia_airflow.databases.text import rendered, scalar
+from wia_airflow.formats.text import as_bytes, joined, or_else
 
 _CHUNK_BYTES = 8 << 20
 
@@ -47,8 +48,8 @@ def encoded(batches: Iterable[pa.RecordBatch], columns: Sequence[Column], work: 
         cells: list[pa.Array | str] = []
         for values, column in zip(batch.columns, columns, strict=True):
             quoted = joined('"', pc.replace_substring(_text(values, column.kind, column.name, work), '"', '""'), '"')
-            cells += [pc.coalesce(quoted, scalar("")), ","]
-        yield contents(joined(*cells[:-1], "\n"))
+            cells += [or_else(quoted, ""), ","]
+        yield memoryview(as_bytes(joined(*cells[:-1], "\n")))
 
 
 def _text(values: pa.Array, kind: pa.DataType, name: str, work: Workspace) -> pa.Array:
@@ -57,6 +58,6 @@ def _text(values: pa.Array, kind: pa.DataType, name: str, work: Workspace) -> pa
         return joined("\\x", text) if pa.types.is_binary(kind) else text
     values = pa.concat_arrays([values])  # So that it starts at its first element.
     escaped = pc.replace_substring_regex(_text(values.values, kind.value_type, name, work), r'["\\]', r"\\\0")
-    elements = pc.coalesce(joined('"', escaped, '"'), scalar("NULL"))
+    elements = or_else(joined('"', escaped, '"'), "NULL")
     lists = pa.ListArray.from_arrays(values.offsets, elements, mask=values.is_null())
     return joined("{", pc.binary_join(lists, scalar(",")), "}")

@@ -18,10 +18,10 @@ _decode = msgspec.json.Decoder().decode
 _UNDECODABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 
-def judged(chunks: Iterable[Chunk], judge: Judge | None) -> Iterator[Chunk]:
+def judged(chunks: Iterable[Chunk], judge: Judge) -> Iterator[Chunk]:
     """The same chunks, in which such records are malformed. Those that conform stay text, for Arrow to parse."""
     for chunk in chunks:
-        if judge is None or chunk.carried is not None:
+        if chunk.carried is not None:
             yield chunk
         elif isinstance(chunk, Lines):
             yield from _lines(chunk, judge)

@@ -33,9 +33,8 @@ class ApiSource(Source[ApiSourceSpec]):
         increment = Increment(spec, self.run, progress) if spec.incremental else None
         values = {"watermark": increment.start} if increment else {}
         kept, requests = self._requests(spec.per_row) if spec.per_row else (pa.schema([]), iter([({}, "", None)]))
-        with (JsonReplies if spec.format in ("json", "jsonl") else FileReplies)(
-            spec, self.run, api.name, kept
-        ) as replies:
+        collector = JsonReplies if spec.format in ("json", "jsonl") else FileReplies
+        with collector(spec, self.run, api.name, kept) as replies:
             for row, which, kept_values in requests:
                 for page in api.pages(values | row, which):
                     pages += 1
@@ -45,10 +44,9 @@ class ApiSource(Source[ApiSourceSpec]):
         batch = increment.take(landed, reading.final) if increment else Extraction(*landed)
         earlier = progress.get("columns", []) if batch.rows.count or progress else list(reading.known)
         rows = with_earlier_columns(batch.rows, earlier, reading, self.run)
-        facts = {"pages": pages, "requests": api.http.requests} | (
-            {"not_found": api.not_found} if api.not_found else {}
-        )
+        facts = {"pages": pages, "requests": api.http.requests}
         if api.not_found:
+            facts["not_found"] = api.not_found
             log.warning(f"{api.name} answered 404 for {api.not_found:,} rows, which were skipped")
         reached = batch.progress and batch.progress | {"columns": visible(rows.columns).names}
         return replace(batch, rows=rows, progress=reached, keys=tuple(spec.primary_key), facts=facts)

@@ -75,7 +75,7 @@ class Increment:
         assert self.floor is not None
         start, end = (self._like(self.floor, moment) for moment in self.run.window)
         end, rows = max(start, min(end, self.floor)), landed.rows
-        name = self._column(rows, self.spec.incremental_key or "")
+        name = self._key_name(rows)
         if rows.count:
             key = self._key_of(rows)
             inside = f"coalesce({key} >= {_sql(start)} AND {key} < {_sql(end)}, false)"
@@ -85,7 +85,7 @@ class Increment:
 
     def _advanced(self, rows: Dataset, key: str) -> dict[str, Any]:
         """The new watermark and floor. A record from the future, or changed while we paged, does not move them."""
-        kind = rows.columns.field(self._column(rows, self.spec.incremental_key or "")).type
+        kind = rows.columns.field(self._key_name(rows)).type
         temporal, before = pa.types.is_temporal(kind), self.progress.get("watermark")
         slack = timedelta(hours=0 if getattr(kind, "tz", None) else 14)  # Without a zone, it may be in any.
         usable = f"{key} <= {_sql(self.started + slack)}" if temporal else f"isfinite({key})"
@@ -148,7 +148,7 @@ class Increment:
 
     def _greatest(self, rows: Dataset, key: str, condition: str) -> Any:
         """As JSON holds it."""
-        name, cursor = self._column(rows, self.spec.incremental_key or ""), duck.cursor_of(self.run)
+        name, cursor = self._key_name(rows), duck.cursor_of(self.run)
         cursor.register(
             "records", duck.Rescannable(pa.schema([rows.columns.field(name)]), lambda: rows.batches([name]))
         )
@@ -159,7 +159,7 @@ class Increment:
 
     def _key_of(self, rows: Dataset) -> str:
         """SQL for the key, once it is known to be one that can be ordered and compared with the watermark."""
-        name = self._column(rows, self.spec.incremental_key or "")
+        name = self._key_name(rows)
         kind = rows.columns.field(name).type
         if pa.types.is_null(kind):
             return "NULL::TIMESTAMP" if isinstance(self.floor, date) else "NULL::BIGINT"
@@ -171,6 +171,9 @@ class Increment:
                 f"the incremental key `{name}` is {type_name(kind)}, which is {like}\n  declare its type in `columns`"
             )
         return identifier(name)
+
+    def _key_name(self, rows: Dataset) -> str:
+        return self._column(rows, self.spec.incremental_key or "")
 
     def _column(self, rows: Dataset, given: str) -> str:
         name = given if given in rows.columns.names else snake_case(given)

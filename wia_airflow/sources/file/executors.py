@@ -15,8 +15,8 @@ from wia_airflow.batch.workspace import Workspace
 from wia_airflow.engines import Engine, engine_of, has_executors, shares
 from wia_airflow.errors import DataError
 from wia_airflow.formats import Format, Part, hive
-from wia_airflow.formats.inference import Reading, Typing
-from wia_airflow.formats.landing import Landed, land
+from wia_airflow.formats.inference import Reading
+from wia_airflow.formats.landing import Landed, land, renamed
 from wia_airflow.sources.file.labels import read_labelled
 from wia_airflow.storage import File, Location
 
@@ -42,7 +42,7 @@ def read_files(
         return read(reading, run, list(files.items()))
     if not (with_origins or any(map(hive.values_in, files))):
         rows = kind.in_place(list(files.values()))
-        if rows and (landed := _as_they_are(rows, reading)):
+        if rows and (landed := renamed(rows, reading)):
             return landed
     return _spread(engine_of(run), read, reading, shares(list(files.items()), lambda named: named[1].size))
 
@@ -59,12 +59,12 @@ def read_table(table: "DeltaTable", location: Location, added: Added | None, rea
         from wia_airflow.engines.spark import delta_of
 
         files = delta.plain_files(table, location, columns)
-        if files and (rows := delta.parquet().in_place(files)) and (landed := _as_they_are(rows, reading)):
-            return Landed(landed.rows.but(spans=()))
+        if files and (rows := delta.parquet().in_place(files)) and (landed := renamed(rows, reading)):
+            return landed.unnumbered()
         if delta_of(run).can_read:
             rows = delta_of(run).read(location, version, columns)
             pieces = [[file] for file in rows.files] or [[]]
-            return _as_they_are(rows, reading) or _spread(engine, partial(_retyped, rows, location), reading, pieces)
+            return renamed(rows, reading) or _spread(engine, partial(_retyped, rows, location), reading, pieces)
         if (stored := delta_files.data_files(table, location)) is None:
             return engine.spread(partial(_read_version, location, version, reading), [None])[0]
         added = {each.file: each.values for each in stored}
@@ -132,11 +132,6 @@ def _fitted(read: Read[T], reading: Reading, columns: pa.Schema, work: Workspace
     return Landed(rows, rejects)
 
 
-def _as_they_are(rows: Dataset, reading: Reading) -> Landed | None:
-    schema = Typing([Part([rows.files[0].url if rows.files else ""], rows.columns)], reading).schema
-    return Landed(rows.but(columns=schema)) if schema.types == rows.columns.types else None
-
-
 def _read_files(
     kind: Format,
     types: Mapping[str, pa.DataType],
@@ -150,7 +145,7 @@ def _read_files(
 
 def _retyped(rows: Dataset, location: Location, reading: Reading, work: Workspace, files: list[File]) -> Landed:
     landed = land([Part([location.url], rows.columns, rows.but(files=tuple(files)).batches)], reading, work)
-    return landed._replace(rows=landed.rows.but(spans=()))
+    return landed.unnumbered()
 
 
 def _read_table(
