@@ -63,6 +63,11 @@ class ConfigError(UserError):
         return "\n".join(map(str, self.faults))
 
 
+def printable(text: str) -> str:
+    """The text with its control characters escaped, so that data cannot steer a terminal or hide in a page."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """The fix for an unknown name: the nearest known one, else all of them."""
     names = sorted(known)

@@ -150,6 +150,11 @@ def test_a_parameter_may_be_named_like_a_method_of_dict(project):
     assert project.rows() == [(1,)]
 
 
+def test_a_parameter_without_a_value_is_not_taken_for_empty(project):
+    result = project.wia("run", project.config(pipeline={"params": {"region": "eu"}}), "--param", "region")
+    assert (result.status, result.err) == (2, "`region` has no value\n  write it as `region=VALUE`\n")
+
+
 def test_every_key_of_the_pipeline_section_is_described(project):
     keys = project.wia("schema", "json").json["$defs"]["Pipeline"]["properties"]
     assert [key for key, about in keys.items() if "description" not in about] == []

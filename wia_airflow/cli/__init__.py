@@ -32,13 +32,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser(argv).parse_args(argv)
     try:
         return int(arguments.handler(arguments) or 0)
-    except BrokenPipeError:
-        return 0
+    except (BrokenPipeError, KeyboardInterrupt):  # Cut short, so it cannot tell that all is well.
+        return 1
     except (WiaError, OSError) as error:
         print(error, file=sys.stderr)
         return 2 if isinstance(error, ConfigError | UsageError) else 1
-    except KeyboardInterrupt:
-        return 1
 
 
 def script() -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from wia_airflow.errors import UserError, suggest
+from wia_airflow.errors import UserError, printable, suggest
 
 if TYPE_CHECKING:
     from wia_airflow.spec.config import Config
@@ -49,6 +49,13 @@ def chosen_configs(arguments: Namespace) -> list["Config"]:
     return [configs[arguments.pipeline]]
 
 
+def split_pairs(texts: Sequence[str]) -> list[tuple[str, str]]:
+    """Arguments of the form `KEY=VALUE`."""
+    if bare := [text for text in texts if "=" not in text]:
+        raise UsageError(f"`{bare[0]}` has no value\n  write it as `{bare[0]}=VALUE`")
+    return [text.partition("=")[::2] for text in texts]
+
+
 def say(message: str) -> None:
     print(message, file=sys.stderr)
 
@@ -64,9 +71,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
     def cell(value: Any) -> Text:
         text = "" if value is None else f"{value:,}" if type(value) is int else str(value)
-        # Data is neither markup nor terminal codes.
-        printable = "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
-        return Text(printable, justify="right" if type(value) in (int, float) else "left", overflow="fold")
+        return Text(printable(text), justify="right" if type(value) in (int, float) else "left", overflow="fold")
 
     table = Table(box=None, pad_edge=False, header_style="bold")
     for name in header:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from wia_airflow.cli.common import UsageError
+from wia_airflow.cli.common import UsageError, split_pairs
 
 if TYPE_CHECKING:
     from wia_airflow.batch.dataset import Dataset
@@ -29,9 +29,7 @@ def add_reading_arguments(parser: ArgumentParser, column_names: str) -> None:
 
 def pairs_of(texts: list[str]) -> dict[str, Any]:
     """Flags of the form `KEY=VALUE`. `null_values` may be given more than once."""
-    if bare := [text for text in texts if "=" not in text]:
-        raise UsageError(f"`{bare[0]}` has no value\n  write it as `{bare[0]}=VALUE`")
-    pairs = [text.split("=", 1) for text in texts]
+    pairs = split_pairs(texts)
     markers = [value for key, value in pairs if key == "null_values"]
     return dict(pairs) | ({"null_values": markers} if markers else {})
 

@@ -4,18 +4,31 @@ import logging
 import signal
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout
 
 from wia_airflow.batch.run import GRACE_SECONDS, Request, Run, now
 from wia_airflow.batch.workspace import Workspace
-from wia_airflow.cli.common import say
+from wia_airflow.cli.common import print_json, say
 from wia_airflow.errors import CancelledError, WiaError
 from wia_airflow.lineage.emitting import reported
 from wia_airflow.spec.config import Config
 from wia_airflow.stages.manifest import Manifest
 from wia_airflow.stages.records import Record
 from wia_airflow.stages.runner import Task
+
+
+def run_each(configs: Sequence[Config], run: Callable[[Config], Record], as_json: bool) -> int:
+    """One after the other, until one is cancelled. Gives the exit status."""
+    records = []
+    for config in configs:
+        records.append(run(config))
+        if records[-1].status == "cancelled":
+            break
+    if as_json:
+        dumped = [record.model_dump(mode="json") for record in records]
+        print_json(dumped if len(configs) > 1 else dumped[0])
+    return int(any(record.status != "completed" for record in records))
 
 
 def run_here(config: Config, request: Request, first: Callable[[Run], Manifest] | None = None) -> Record:

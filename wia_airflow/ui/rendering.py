@@ -6,6 +6,8 @@ from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from wia_airflow.errors import printable
+
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
 
 
@@ -31,8 +33,7 @@ def short_name(dataset_id: str) -> str:
 
 def cell(value: object, limit: int = 300) -> str:
     text = str(value)
-    shown = "".join(char if char.isprintable() else repr(char)[1:-1] for char in text[:limit])
-    return shown + ("…" if len(text) > limit else "")
+    return printable(text[:limit]) + ("…" if len(text) > limit else "")
 
 
 def query(values: dict[str, Any]) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wia_airflow.cli.common import UsageError, print_json, say
-from wia_airflow.errors import suggest
+from wia_airflow.errors import printable, suggest
 
 if TYPE_CHECKING:
     from wia_airflow.lineage.graph import Branch, Graph, Node
@@ -77,8 +77,7 @@ def _having(project: "Project", datasets: list[str], column: str) -> list[str]:
 
 
 def _label(node: "Node") -> str:
-    text = node.dataset_id + (f" [{node.column}]" if node.column else "")
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+    return printable(node.dataset_id + (f" [{node.column}]" if node.column else ""))
 
 
 def _text(graph: "Graph", nodes: list["Node"]) -> Iterator[str]:

@@ -45,18 +45,14 @@ def show(arguments: Namespace) -> None:
 def replay(arguments: Namespace) -> int:
     """Check the rows again under today's config, and publish those that pass."""
     from wia_airflow.batch.run import Request
-    from wia_airflow.cli.running import run_here
+    from wia_airflow.cli.running import run_each, run_here
     from wia_airflow.stages.replay import Replay
 
-    records = []
-    for config in chosen_configs(arguments):
-        records.append(run_here(config, Request(replay=True), Replay(config.pipeline.id)))
-        if records[-1].status == "cancelled":
-            break
-    if arguments.json:
-        dumped = [record.model_dump(mode="json") for record in records]
-        print_json(dumped if len(dumped) > 1 else dumped[0])
-    return int(any(record.status != "completed" for record in records))
+    return run_each(
+        chosen_configs(arguments),
+        lambda config: run_here(config, Request(replay=True), Replay(config.pipeline.id)),
+        arguments.json,
+    )
 
 
 def drop(arguments: Namespace) -> None:

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from datetime import datetime
 
-from wia_airflow.cli.common import UsageError, add_config_argument, add_json_argument, chosen_configs, print_json
+from wia_airflow.cli.common import UsageError, add_config_argument, add_json_argument, chosen_configs, split_pairs
 from wia_airflow.errors import UserError
 
 
@@ -23,27 +23,22 @@ def time(text: str) -> datetime:
 
 
 def run(arguments: Namespace) -> int:
-    configs = chosen_configs(arguments)
+    configs, params = chosen_configs(arguments), dict(split_pairs(arguments.param))
     from wia_airflow.batch.run import Request, Run
-    from wia_airflow.cli.running import run_here
+    from wia_airflow.cli.running import run_each, run_here
 
-    records = []
-    for config in configs:
-        request = Request(
+    def request() -> Request:
+        return Request(
             start=arguments.start,
             end=arguments.end,
             full_refresh=arguments.full_refresh,
             dry_run=arguments.dry_run,
-            params=dict(param.partition("=")[::2] for param in arguments.param),
+            params=params,
         )
-        try:
-            Run(config, request).sql_values()  # A bad window or parameter is a fault of usage, and no run.
-        except UserError as error:
-            raise UsageError(str(error)) from None
-        records.append(run_here(config, request))
-        if records[-1].status == "cancelled":
-            break
-    if arguments.json:
-        dumped = [record.model_dump(mode="json") for record in records]
-        print_json(dumped if len(configs) > 1 else dumped[0])
-    return int(any(record.status != "completed" for record in records))
+
+    try:
+        for config in configs:
+            Run(config, request()).sql_values()  # A bad window or parameter is a fault of usage, and nothing runs.
+    except UserError as error:
+        raise UsageError(str(error)) from None
+    return run_each(configs, lambda config: run_here(config, request()), arguments.json)

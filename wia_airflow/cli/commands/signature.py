@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from wia_airflow.cli.common import UsageError, add_json_argument, print_json, print_table, say
+from wia_airflow.cli.common import add_json_argument, print_json, print_table, say, split_pairs
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -38,10 +38,9 @@ def build(arguments: Namespace) -> None:
     """print the signature that has these tokens"""
     from wia_airflow.spec import signatures
 
-    if not all("=" in word for word in arguments.words):
-        raise UsageError("a token has no value\n  write each as `data_type=ohlcv`")
+    tokens = dict(split_pairs(arguments.words))
     catalog = signatures.Catalog.load(arguments.schema, arguments.universes)
-    signature = str(signatures.build(dict(word.split("=", 1) for word in arguments.words), catalog))
+    signature = str(signatures.build(tokens, catalog))
     (print_json if arguments.json else print)(signature)
 
 

@@ -18,9 +18,9 @@ def state(arguments: Namespace) -> None:
 
     configs = chosen_configs(arguments)
     if arguments.action == "reset":
+        if full := [config.pipeline.id for config in configs if not config.incremental_source]:
+            raise UsageError(f"{full[0]} is not incremental, so it has no progress")
         for config in configs:
-            if not config.incremental_source:
-                raise UsageError(f"{config.pipeline.id} is not incremental, so it has no progress")
             reset(config)
             say(f"{config.pipeline.id}: the next run reads everything again, and replaces the destination")
     states = [saved_state(config) for config in configs]
