@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.project import sql_step
-from wia_airflow.errors import ConfigError
+from wia_airflow.errors import ConfigError, UserError
 from wia_airflow.spec.windows import last_complete
 
 
@@ -163,3 +163,25 @@ def test_an_operator_refuses_a_faulty_section_when_the_dag_is_parsed():
 
     with pytest.raises(ConfigError, match="did you mean `path`"):
         ExtractOperator(task_id="read", source={"type": "file", "pth": "a.csv"})
+
+
+def test_an_operator_refuses_what_only_the_factory_acts_on():
+    from wia_airflow.operators import ExtractOperator
+
+    with pytest.raises(UserError, match="pass `retries`"):
+        ExtractOperator(task_id="read", source={"type": "file", "path": "a.csv"}, pipeline={"retry_policy": {}})
+
+
+def test_a_dag_of_ones_own_lends_its_timeout(project):
+    from airflow.sdk import DAG
+
+    from wia_airflow import pipeline_group
+    from wia_airflow.operators import ExtractOperator
+
+    with DAG("own", dagrun_timeout=timedelta(hours=5)) as dag:
+        ExtractOperator(task_id="read", source={"type": "file", "path": "a.csv"})
+        pipeline_group(project.config("plain"))
+        pipeline_group(project.config("strict", pipeline={"timeout_seconds": 60}))
+    configs = [dag.get_task(name).whole_config() for name in ("read", "plain.load", "strict.load")]
+    assert [config.pipeline.timeout_seconds for config in configs] == [18_000, 18_000, 60]
+    assert configs[1].folder == project.folder

@@ -14,6 +14,8 @@ from wia_airflow.errors import Fault, UserError
 from wia_airflow.factory.dags import build_dag
 from wia_airflow.factory.stand_in import build_stand_in
 from wia_airflow.factory.tasks import add_tasks, form_fields
+from wia_airflow.operators.handwritten import timeout_of
+from wia_airflow.spec.config import Config
 from wia_airflow.spec.loader import Entry, find_configs, load_config, load_files
 
 
@@ -62,11 +64,18 @@ def pipeline_group(path: str | Path, group_id: str | None = None) -> TaskGroup:
     with TaskGroup(group_id or _group_id(name)) as group:
         for config in configs:
             with TaskGroup(_group_id(config.pipeline.id)) if len(configs) > 1 else nullcontext():
-                add_tasks(config, dag)
+                add_tasks(_with_timeout_of(dag, config), dag)
             for key, field in form_fields(config).items():
                 if key not in dag.params:
                     dag.params[key] = field
     return group
+
+
+def _with_timeout_of(dag: DAG, config: Config) -> Config:
+    """The timeout counts from the start of the DAG's run, which may have other work to do first."""
+    if "timeout_seconds" in config.pipeline.model_fields_set:
+        return config
+    return config.model_copy(update={"pipeline": config.pipeline.model_copy(update=timeout_of(dag))})
 
 
 def _group_id(name: str) -> str:

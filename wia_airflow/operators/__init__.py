@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from wia_airflow.operators.base import PipelineOperator
+from wia_airflow.operators.handwritten import linked
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -31,7 +32,16 @@ class ExtractOperator(PipelineOperator):
         return task.extract(self.source_name)
 
 
-class TransformOperator(PipelineOperator):
+class _LaterStageOperator(PipelineOperator):
+    """Goes on with what our nearest operators upstream have left in XCom."""
+
+    def work(self, task: Task, context: Context) -> dict[str, Any]:
+        pulled = [context["ti"].xcom_pull(task_ids=each.task_id) for each in linked(self, upstream=True)]
+        ends_run = self.stage == "load" or not linked(self, upstream=False)
+        return task.continue_from(pulled if all(pulled) else [], self.stage, ends_run)
+
+
+class TransformOperator(_LaterStageOperator):
     """Runs steps on what the operators before it have extracted."""
 
     ui_color = "#fdebd0"
@@ -40,11 +50,8 @@ class TransformOperator(PipelineOperator):
     def __init__(self, *, transformations: list[dict[str, Any]] | None = None, **kwargs: Any) -> None:
         super().__init__(sections={"transformations": transformations}, **kwargs)
 
-    def work(self, task: Task, context: Context) -> dict[str, Any]:
-        return task.continue_from(self.inputs(context), self.stage, self.ends_pipeline)
 
-
-class QualityOperator(PipelineOperator):
+class QualityOperator(_LaterStageOperator):
     """Runs checks, and sets aside the rows that go to quarantine."""
 
     ui_color = "#e8daef"
@@ -59,17 +66,11 @@ class QualityOperator(PipelineOperator):
     ) -> None:
         super().__init__(sections={"quality_checks": quality_checks, "validations": validations}, **kwargs)
 
-    def work(self, task: Task, context: Context) -> dict[str, Any]:
-        return task.continue_from(self.inputs(context), self.stage, self.ends_pipeline)
 
-
-class LoadOperator(PipelineOperator):
+class LoadOperator(_LaterStageOperator):
     """Publishes the rows in one commit."""
 
     ui_color = "#d5f5e3"
 
     def __init__(self, *, destination: dict[str, Any] | None = None, **kwargs: Any) -> None:
         super().__init__(sections={"destination": destination}, **kwargs)
-
-    def work(self, task: Task, context: Context) -> dict[str, Any]:
-        return task.continue_from(self.inputs(context), self.stage, ends_run=True)

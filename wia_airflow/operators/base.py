@@ -105,15 +105,6 @@ class PipelineOperator(BaseOperator):
     def whole_config(self) -> Config:
         return self.config or handwritten.config_around(self)
 
-    @property
-    def ends_pipeline(self) -> bool:
-        return not handwritten.linked(self, upstream=False)
-
-    def inputs(self, context: Context) -> list[dict[str, Any]]:
-        """The manifests of our nearest operators upstream."""
-        pulled = [context["ti"].xcom_pull(task_ids=task.task_id) for task in handwritten.linked(self, upstream=True)]
-        return pulled if all(pulled) else []
-
 
 def _tell_of_failure(context: Any) -> None:
     operator: PipelineOperator = context["task"]

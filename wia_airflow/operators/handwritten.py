@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import ceil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,10 +10,27 @@ from wia_airflow import storage
 from wia_airflow.errors import UserError
 from wia_airflow.spec.config import Config
 from wia_airflow.spec.document import Place
+from wia_airflow.spec.pipeline import MAX_TIMEOUT_SECONDS
 from wia_airflow.spec.validation import validate, validate_sections
 
 if TYPE_CHECKING:
+    from airflow.sdk import DAG
+
     from wia_airflow.operators.base import PipelineOperator
+
+_SET_ELSEWHERE = {
+    **dict.fromkeys(("name", "tags", "enabled", "catchup", "end_date"), "set it on the DAG"),
+    **dict.fromkeys(("owner", "pool", "queue", "executor_config"), "pass it to the operator itself"),
+    "retry_policy": "pass `retries` and `retry_delay` to the operator itself",
+    "tasks": "remove it: each operator is a task",
+}
+"""The keys of `pipeline` from which the factory makes a DAG and its tasks."""
+
+
+def timeout_of(dag: DAG) -> dict[str, int]:
+    """The DAG's limit on a run, if it has one, as a key of `pipeline`."""
+    seconds = ceil(dag.dagrun_timeout.total_seconds()) if dag.dagrun_timeout else 0
+    return {"timeout_seconds": min(seconds, MAX_TIMEOUT_SECONDS)} if seconds else {}
 
 
 def folder_of(operator: PipelineOperator) -> Path:
@@ -26,6 +44,9 @@ def checked(operator: PipelineOperator, sections: dict[str, Any]) -> dict[str, A
     if given.keys() <= {"pipeline"}:
         raise UserError(f"task `{operator.task_id}` has nothing to do\n  pass its section of the config")
     validate_sections(given, folder_of(operator), Place(f"task `{operator.task_id}`", 0, 0))
+    for key in given.get("pipeline", ()):
+        if fix := _SET_ELSEWHERE.get(key):
+            raise UserError(f"task `{operator.task_id}`: `pipeline.{key}` has no effect in a DAG of your own\n  {fix}")
     return given
 
 
@@ -58,7 +79,7 @@ def config_around(operator: PipelineOperator) -> Config:
             members[member.task_id] = member
             waiting += linked(member, upstream=True) + linked(member, upstream=False)
     values: dict[str, Any] = {
-        "pipeline": {"id": operator.dag_id, "timezone": operator.dag.timezone.name},
+        "pipeline": {"id": operator.dag_id, "timezone": operator.dag.timezone.name, **timeout_of(operator.dag)},
         "sources": {},
     }
     for task_id in sorted(members):

@@ -17,6 +17,7 @@ from wia_airflow.spec.windows import PRESETS, in_utc
 
 ID_PATTERN = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}"
 CONTINUOUS = "@continuous"
+MAX_TIMEOUT_SECONDS = 366 * 86_400
 FORM_FIELDS = ("start", "end", "full_refresh", "replay")
 
 
@@ -108,7 +109,7 @@ class Pipeline(Model):
     """False: visible in Airflow, but never scheduled."""
     retry_policy: RetryPolicy = Field(default_factory=RetryPolicy)
     """How tasks are retried."""
-    timeout_seconds: int = Field(3600, gt=0, le=366 * 86_400)
+    timeout_seconds: int = Field(3600, gt=0, le=MAX_TIMEOUT_SECONDS)
     """A run that takes longer, retries included, stops and publishes nothing more."""
     tags: Annotated[Texts, Field(max_length=100)] = []
     """Airflow's tags."""
