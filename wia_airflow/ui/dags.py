@@ -1,7 +1,7 @@
 """What the pages ask Airflow: who may see which DAG, and what became of a run."""
 
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from airflow.api_fastapi.app import get_auth_manager
 from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity, DagDetails
@@ -35,12 +35,17 @@ def visible_to(user: Any) -> dict[str, Dag]:
 
 
 def may_trigger(user: Any, dag_id: str) -> bool:
+    return _may(user, "POST", DagAccessEntity.RUN, dag_id)
+
+
+def may_see_rows(user: Any, dag_id: str) -> bool:
+    """Whoever is kept from a DAG's logs is kept from its data."""
+    return _may(user, "GET", DagAccessEntity.TASK_LOGS, dag_id)
+
+
+def _may(user: Any, method: Literal["GET", "POST"], entity: DagAccessEntity, dag_id: str) -> bool:
     details = DagDetails(id=dag_id, team_name=DagModel.get_team_name(dag_id))
-    return bool(
-        get_auth_manager().is_authorized_dag(
-            method="POST", access_entity=DagAccessEntity.RUN, details=details, user=user
-        )
-    )
+    return bool(get_auth_manager().is_authorized_dag(method=method, access_entity=entity, details=details, user=user))
 
 
 def start_of(dag_id: str, run_id: str) -> datetime | None:

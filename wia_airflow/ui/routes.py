@@ -28,7 +28,8 @@ def overview(user: GetUserDep) -> HTMLResponse:
 def tab(dag_id: str, selection: Annotated[Selection, Query()], user: GetUserDep) -> HTMLResponse:
     if (dag := (visible := dags.visible_to(user)).get(dag_id)) is None:
         return _page("notice.html", {"message": "This DAG has no pipeline."}, 404)
-    return _page("tab.html", tab_of(dag, selection, visible) | {"may_replay": dags.may_trigger(user, dag_id)})
+    values = tab_of(dag, selection, visible, dags.may_see_rows(user, dag_id))
+    return _page("tab.html", values | {"may_replay": dags.may_trigger(user, dag_id)})
 
 
 @app.exception_handler(WiaError)

@@ -29,16 +29,16 @@ class Selection(BaseModel):
     page: int = Field(0, ge=0, le=10**9)
 
 
-def tab_of(dag: dags.Dag, selection: Selection, visible: dict[str, dags.Dag]) -> dict[str, Any]:
+def tab_of(dag: dags.Dag, selection: Selection, visible: dict[str, dags.Dag], with_rows: bool) -> dict[str, Any]:
     catalog = Catalog()
     pipelines = catalog.in_dag(dag.id)
-    values = {"dag": dag, "selection": selection.model_dump(), "pipelines": pipelines}
+    values = {"dag": dag, "selection": selection.model_dump(), "pipelines": pipelines, "with_rows": with_rows}
     pipeline = next((each for each in pipelines if selection.pipeline in ("", each.pipeline_id)), None)
     if pipeline is None:
         return values | {"pipeline": None}
     history = _history(dag, pipeline, selection.run_id)
     record = dags.as_airflow_saw_it(history[0]) if history else None
-    labels = Quarantine(pipeline.pipeline_id).labels()
+    labels = (quarantine := Quarantine(pipeline.pipeline_id)).labels()
     total = sum(label.rows for label in labels)
     if selection.run_id and not (record and record.metadata.get("replay")):
         labels = [label for label in labels if record and label.execution_id == record.execution_id]
@@ -51,7 +51,7 @@ def tab_of(dag: dags.Dag, selection: Selection, visible: dict[str, dags.Dag]) ->
         "record": record,
         "checked": next((each for each in history if each.metadata["checks"]), None),
         "plots": [] if selection.run_id or not history else drawing.plots(history[::-1]),
-        "quarantine": _quarantine(Quarantine(pipeline.pipeline_id), labels, selection) | {"in_all_runs": total},
+        "quarantine": _quarantine(quarantine, labels, selection, with_rows) | {"in_all_runs": total},
         "published": catalog.read(Publication, pipeline.pipeline_id),
         "derivations": catalog.read(Derivations, pipeline.pipeline_id),
         "graph": drawing.diagram(Graph(permitted), pipeline, visible.keys()),
@@ -67,9 +67,16 @@ def _history(dag: dags.Dag, pipeline: Definition, run_id: str) -> list[Record]:
     return [each for each in (records.started_at(started) if started else ()) if each.metadata.get("run_id") == run_id]
 
 
-def _quarantine(quarantine: Quarantine, labels: list[Label], selection: Selection) -> dict[str, Any]:
+def _quarantine(quarantine: Quarantine, labels: list[Label], selection: Selection, with_rows: bool) -> dict[str, Any]:
     by_check = sum((Counter(held.by_check) for held in quarantine.held(labels[:_BATCHES_SUMMED])), Counter[str]())
-    found: dict[str, Any] = {"count": sum(label.rows for label in labels), "by_check": by_check, "note": None}
+    found: dict[str, Any] = {
+        "count": sum(label.rows for label in labels),
+        "by_check": by_check,
+        "summed_all": len(labels) <= _BATCHES_SUMMED,
+        "note": None,
+    }
+    if labels and not with_rows:
+        return found | {"rows": [], "note": "The rows are shown to those who may read this DAG's task logs."}
     skip, deadline = selection.page * PAGE_ROWS, monotonic() + SEARCH_SECONDS
 
     passed = 0
@@ -89,7 +96,6 @@ def _quarantine(quarantine: Quarantine, labels: list[Label], selection: Selectio
     except UserError as error:  # The key of a protected pipeline may be out of this server's reach.
         rows, found["note"] = [], f"The rows cannot be shown: {error}"
     return found | {
-        "summed_all": len(labels) <= _BATCHES_SUMMED,
         "rows": rows[:PAGE_ROWS],
         "first": selection.page * PAGE_ROWS + 1,
         "more": len(rows) > PAGE_ROWS,
