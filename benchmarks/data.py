@@ -35,8 +35,12 @@ def generated(bench: Bench, name: str, query: str) -> Path:
 
 
 def orders(bench: Bench, name: str = "orders.csv", rows: int | None = None) -> Path:
+    return generated(bench, name, orders_sql(rows or bench.rows))
+
+
+def orders_sql(rows: int) -> str:
     """Ten columns, about 100 bytes a row. One row in a thousand has a bad email, and one a negative amount."""
-    query = f"""
+    return f"""
         SELECT n AS order_id,
                draw(n, 'customer', 500000) AS customer_id,
                if(draw(n, 'bad', 1000) = 0, 'no-address', format('user{{}}@example.com', customer_id)) AS email,
@@ -47,5 +51,4 @@ def orders(bench: Bench, name: str = "orders.csv", rows: int | None = None) -> P
                ((draw(n, 'cents', 100000) - 100) * 0.01)::DECIMAL(12, 2) AS amount,
                make_timestamp(1767225600000000 + n * 500000 + draw(n, 'jitter', 500000)) AS updated_at,
                if(draw(n, 'gift', 3) = 0, format('gift, wrap "blue" {{}}', draw(n, 'note', 1000)), NULL) AS note
-        FROM range({rows or bench.rows}) AS numbers(n)"""
-    return generated(bench, name, query)
+        FROM range({rows}) AS numbers(n)"""

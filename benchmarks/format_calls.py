@@ -7,20 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
-import fastavro
 import pyarrow as pa
-import pyarrow.csv
-import pyarrow.json
-import pyarrow.orc
-import pyarrow.parquet as pq
-import yaml
-from google.protobuf import json_format, proto
-from google.protobuf.message_factory import GetMessageClass
-from lxml import etree
 
+from benchmarks import bare
 from wia_airflow.batch.workspace import Workspace
 from wia_airflow.formats import format_named
-from wia_airflow.formats.avro.schemas import avro_schema
 from wia_airflow.formats.inference import Reading
 from wia_airflow.formats.landing import read_files
 from wia_airflow.spec.formats import ReadKeys, WriteKeys
@@ -45,97 +36,27 @@ def make(kinds: list[str], rows: int, seed: int) -> pa.Table:
     )
     columns = ", ".join(f"{FIELDS[kind][0].format(at)} AS c{at}" for at, kind in enumerate(kinds))
     fields = "".join(f"{FIELDS[kind][1]} c{at} = {at + 1};" for at, kind in enumerate(kinds))
-    Path("out/row.proto").write_text(
+    Path("row.proto").write_text(
         'syntax = "proto3"; import "google/protobuf/timestamp.proto";'
         f"message Place {{ string city = 1; int64 floor = 2; }} message Row {{ {fields} }}"
     )
     return duckdb.sql(f"SELECT {columns} FROM range({rows}) AS numbers(n)").to_arrow_table(122_880)
 
 
-def xml_element(parent: Any, name: str, value: Any) -> None:
-    element = etree.SubElement(parent, name)
-    if isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else (("item", item) for item in value):
-            xml_element(element, key, item)
-    else:
-        element.text = str(value)
-
-
-def xml_value(element: Any) -> Any:
-    if len(element) and element[0].tag == "item":
-        return [child.text for child in element]
-    return {child.tag: xml_value(child) for child in element} if len(element) else element.text
-
-
-def bare_writers(name: str, table: pa.Table, message: Any) -> list[Any]:
-    def copy(options: str) -> None:
-        duckdb.from_arrow(table).query("rows", f"COPY rows TO '{THEIRS}' ({options})")
-
-    def streamed(write: Any) -> None:
-        with Path(THEIRS).open("wb") as file:
-            write(file)
-
-    def xml() -> None:
-        root = etree.Element("rows")
-        for row in table.to_pylist():
-            xml_element(root, "row", row)
-        etree.ElementTree(root).write(THEIRS)
-
-    def messages(file: Any) -> None:
-        for row in table.to_pylist():
-            proto.serialize_length_prefixed(message(**row), file)
-
-    return {
-        "csv": [lambda: copy("FORMAT csv"), lambda: pa.csv.write_csv(table, THEIRS)],
-        "json": [lambda: copy("FORMAT json, ARRAY true")],
-        "jsonl": [lambda: copy("FORMAT json")],
-        "parquet": [lambda: pq.write_table(table, THEIRS), lambda: copy("FORMAT parquet")],
-        "orc": [lambda: pa.orc.write_table(table, THEIRS, compression="zlib")],
-        "avro": [
-            lambda: streamed(lambda to: fastavro.writer(to, avro_schema(table.schema), table.to_pylist(), "snappy"))
-        ],
-        "xml": [xml],
-        "yaml": [lambda: streamed(lambda to: yaml.dump(table.to_pylist(), to, yaml.CSafeDumper, encoding="utf-8"))],
-        "protobuf": [lambda: streamed(messages)],
-    }[name]
-
-
-def bare_readers(name: str, message: Any) -> list[Any]:
-    def rows(read: Any) -> None:
-        with Path(OURS).open("rb") as file:
-            pa.Table.from_pylist(list(read(file)))
-
-    def messages(file: Any) -> Any:
-        return map(json_format.MessageToDict, iter(lambda: proto.parse_length_prefixed(message, file), None))
-
-    def query(function: str) -> Any:
-        return lambda: duckdb.sql(f"FROM {function}('{OURS}')").to_arrow_table()
-
-    return {
-        "csv": [query("read_csv"), lambda: pa.csv.read_csv(OURS)],
-        "json": [query("read_json")],
-        "jsonl": [query("read_json"), lambda: pa.json.read_json(OURS)],
-        "parquet": [lambda: pq.read_table(OURS), query("read_parquet")],
-        "orc": [lambda: pa.orc.read_table(OURS)],
-        "avro": [lambda: rows(fastavro.reader)],
-        "xml": [lambda: rows(lambda file: map(xml_value, etree.parse(file).getroot()))],
-        "yaml": [lambda: rows(lambda file: yaml.load(file, yaml.CSafeLoader))],
-        "protobuf": [lambda: rows(messages)],
-    }[name]
-
-
-def seconds(call: Any) -> float:
+def seconds(call: Any, *arguments: Any) -> float:
     started = time.perf_counter()
-    call()
+    call(*arguments)
     return time.perf_counter() - started
 
 
 def measure(name: str, kinds: list[str], rows: int, seed: int) -> dict[str, Any]:
     table = make(kinds, rows * len(FLAT) // max(len(kinds), len(FLAT)), seed)
-    keys = {"schema": "out/row.proto", "options": {"message": "Row"}} if name == "protobuf" else {}
+    keys = {"schema": "row.proto", "options": {"message": "Row"}} if name == "protobuf" else {}
     writer = format_named(name, WriteKeys(format=name, **keys), Path.cwd(), "ours")
     reader = format_named(name, ReadKeys(**keys), Path.cwd())
-    message = keys and reader.message and GetMessageClass(writer.message)
+    if keys:  # Compiling the schema is not part of either side.
+        bare.message.cache_clear()
+        assert reader.message and writer.message and bare.message()
 
     def write() -> None:
         with locate(OURS).open_output() as sink:
@@ -148,8 +69,8 @@ def measure(name: str, kinds: list[str], rows: int, seed: int) -> dict[str, Any]
 
     return {
         "rows": len(table),
-        "write": [seconds(write), min(map(seconds, bare_writers(name, table, message)))],
-        "read": [seconds(read), min(map(seconds, bare_readers(name, message)))],
+        "write": [seconds(write), min(seconds(each, table, THEIRS) for each in bare.WRITERS[name])],
+        "read": [seconds(read), min(seconds(each, OURS) for each in bare.READERS[name])],
     }
 
 

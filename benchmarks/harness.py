@@ -32,6 +32,8 @@ class Bench:
     rows: int
     seed: int
     repeats: int
+    only: str = ""
+    """A pattern for the cases that a job with many is to run."""
 
     @cached_property
     def peer_python(self) -> Path:
@@ -43,6 +45,17 @@ class Bench:
         install = [BIN / "uv", "pip", "install", "--quiet", "--system-certs", "--compile-bytecode", "--python", python]
         subprocess.run([*install, "-r", HERE / "peers" / "requirements.txt"], check=True)
         return python
+
+    @property
+    def environment(self) -> dict[str, str]:
+        homes = {"WIA_HOME": str(self.folder / "out" / "home"), "AIRFLOW_HOME": str(self.folder.parent / "airflow")}
+        return os.environ | homes | {"PYTHONPATH": str(HERE.parent)}
+
+    def packages(self, *names: str) -> Path:
+        """A folder with these peers, for a process that also needs our own environment."""
+        options = ["--quiet", "--system-certs", "--no-deps", "--compile-bytecode", "--python", sys.executable]
+        install = [BIN / "uv", "pip", "install", *options, *names, "--target"]
+        return self.input(names[0].replace("-", "_"), lambda target: subprocess.run([*install, target], check=True))
 
     def input(self, name: str, make: Callable[[Path], object]) -> Path:
         if not (path := self.folder / name).exists():
@@ -70,10 +83,9 @@ class Bench:
         (self.folder / "out").mkdir(exist_ok=True)
         if before:
             before()
-        home = {"WIA_HOME": str(self.folder / "out" / "home"), "AIRFLOW_HOME": str(self.folder.parent / "airflow")}
         with (self.folder / "log").open("w+") as log:
             started = time.perf_counter()
-            process = subprocess.Popen(command, cwd=self.folder, env=os.environ | home, stdout=log, stderr=log)
+            process = subprocess.Popen(command, cwd=self.folder, env=self.environment, stdout=log, stderr=log)
             _, status, usage = os.wait4(process.pid, 0)
             seconds = time.perf_counter() - started
             process.returncode = os.waitstatus_to_exitcode(status)

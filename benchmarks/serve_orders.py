@@ -14,13 +14,13 @@ import fastavro
 from tests.support.kafka import MockKafka, serving_registry
 from tests.support.web import serving_http
 
-PAGE = 1_000
-PER_PARTITION = 20_000  # The mock cluster keeps 5 MB of each.
 KINDS = {"order_id": "long", "customer_id": "long", "quantity": "int", "amount": "double", "note": ["null", "string"]}
 KINDS["updated_at"] = {"type": "long", "logicalType": "timestamp-micros"}
 
 kind, path, times = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3])
 lines = path.read_bytes().splitlines()
+PAGE = 1_000 if len(lines[0]) < 1_000 else 100
+PER_PARTITION = min(20_000, 5_000_000 // len(lines[0]))  # The mock cluster keeps 5 MB of each.
 
 
 def page(request):

@@ -1,13 +1,12 @@
 """What Airflow's side costs: parsing many configs, and running a pipeline as four tasks."""
 
-import subprocess
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
 from statistics import median
 
 from benchmarks.data import EIGHT_CHECKS, orders
-from benchmarks.harness import BIN, HERE, Bench, Timing
+from benchmarks.harness import HERE, Bench, Timing
 
 CONFIGS = 1000
 OURS = """\
@@ -47,10 +46,6 @@ def reported(timing: Timing) -> Timing:
 
 
 def parsing(bench: Bench) -> None:
-    def install(target: Path) -> None:
-        options = ["--quiet", "--system-certs", "--no-deps", "--compile-bytecode", "--python", sys.executable]
-        subprocess.run([BIN / "uv", "pip", "install", *options, "--target", target, "dag-factory"], check=True)
-
     def folder(name: str, loader: str, config: str) -> list[str | Path]:
         def fill(path: Path) -> None:
             path.mkdir()
@@ -60,7 +55,7 @@ def parsing(bench: Bench) -> None:
 
         return [sys.executable, HERE / "parse_dags.py", bench.input(name, fill), str(CONFIGS)]
 
-    their_loader = THEIR_LOADER.format(packages=str(bench.input("dag_factory", install)))
+    their_loader = THEIR_LOADER.format(packages=str(bench.packages("dag-factory")))
     commands = folder("our_dags", OUR_LOADER, OURS), folder("their_dags", their_loader, THEIRS)
     rounds = [[reported(bench.once(command)) for command in commands] for _ in range(bench.repeats)]
     ours, theirs = (sorted(each)[len(each) // 2] for each in zip(*rounds, strict=True))

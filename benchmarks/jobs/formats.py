@@ -3,7 +3,7 @@
 import json
 import sys
 
-from benchmarks.harness import HERE, Bench
+from benchmarks.harness import Bench
 
 SHARE_OF_ROWS = {
     **dict.fromkeys(("csv", "jsonl", "json", "parquet", "orc"), 20),
@@ -14,7 +14,9 @@ SHARE_OF_ROWS = {
 
 def run(bench: Bench) -> None:
     for name, share in SHARE_OF_ROWS.items():
-        timing = bench.once([sys.executable, HERE / "format_calls.py", name, str(bench.rows // share), str(bench.seed)])
+        timing = bench.once(
+            [sys.executable, "-m", "benchmarks.format_calls", name, str(bench.rows // share), str(bench.seed)]
+        )
         for shape, found in json.loads(timing.output.splitlines()[-1]).items():
             for action in ("read", "write"):
                 ours, bare = found[action]
