@@ -194,6 +194,10 @@ def test_a_column_that_would_round_refuses(project, request, dialect, kind):
     [
         ("pg", "timestamp(0)[]", [datetime(2026, 1, 1)], [datetime(2026, 1, 1, microsecond=600_000)]),
         ("pg", "varchar(3)", "äb ", "ab  "),
+        ("pg", "money", "1.500", "1.505"),
+        ("pg", "interval(0)", "PT1S", "PT1.5S"),
+        ("pg", "timetz(1)", "10:00:00.5+01", "10:00:00.55+01"),
+        ("pg", "name", "a" * 63, "ä" * 32),
         ("mariadb", "varchar(3)", "äb ", "ab  "),
         ("sqlite", "UUID", "7", "007"),
         ("sqlite", "JSON", "[1.50]", "1.50"),

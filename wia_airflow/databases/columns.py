@@ -145,9 +145,13 @@ def fitted(session: Session, columns: Sequence[Column], arrays: Iterable[pa.Arra
 def _refuse_to_shorten(values: pa.Array, column: Column) -> None:
     it_is = f"column `{column.name}` is {column.native}"
     if column.digits is not None and column.digits < 6:
-        whole = pc.floor_temporal(values, 10 ** (6 - column.digits), "microsecond")
-        if not whole.equals(values):
-            fix = "give the column six digits, or round the values in a step"
+        if values.type == pa.string():
+            rounds = pc.match_substring_regex(values, rf"\.\d{{{column.digits}}}0*[1-9]").true_count
+        else:
+            rounds = not pc.floor_temporal(values, 10 ** (6 - column.digits), "microsecond").equals(values)
+        if rounds:
+            fix = "give the column a type with more digits, or round the values in a step"
             raise DataError(f"{it_is}, which would round its values\n  {fix}")
-    if column.length is not None and (pc.max(pc.utf8_length(values)).as_py() or 0) > column.length:
+    length = pc.utf8_length if "(" in column.native else pc.binary_length  # PostgreSQL's `name` counts bytes.
+    if column.length is not None and (pc.max(length(values)).as_py() or 0) > column.length:
         raise DataError(f"{it_is}, which is too short for its values\n  widen it, or shorten them in a step")

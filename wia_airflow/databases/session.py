@@ -33,7 +33,7 @@ class Column(NamedTuple):
     native: str
     """Its type in the database's words."""
     digits: int | None = None
-    """For a time: how many digits of a second it keeps, where it would round the rest."""
+    """For a time or money: how many digits it keeps after the point, where it would round the rest."""
     unbounded: bool = False
     """For a number: it has no declared precision, so `kind` is only likely to do."""
     length: int | None = None

@@ -20,6 +20,7 @@ _KINDS = {
     "timestamp without time zone": pa.timestamp("us"),
     "timestamp with time zone": pa.timestamp("us", "UTC"),
 }
+_LENGTHS = {"name": 63, '"char"': 1}
 _NATIVES = {kind: native for native, kind in reversed(_KINDS.items())}
 
 
@@ -39,9 +40,9 @@ def column_of(name: str, native: str) -> Column:
     if bare(native) != "numeric":
         kind = _KINDS.get(bare(native), pa.string())
         limit = numbers[0] if numbers else None
-        if pa.types.is_temporal(kind):
-            return Column(name, kind, native, digits=limit)
-        return Column(name, kind, native, length=limit if bare(native) == "character varying" else None)
+        if native.startswith(("time", "interval", "money")):
+            return Column(name, kind, native, digits=2 if native == "money" else limit)
+        return Column(name, kind, native, length=limit if native.startswith("character") else _LENGTHS.get(native))
     if not numbers:
         return Column(name, pa.decimal128(38, 18), native, unbounded=True)
     precision, scale = numbers
