@@ -78,18 +78,20 @@ class Encoder:
     def _json(self, columns: pa.Schema) -> tuple[str, Encode]:
         validator = None
         if self._given:
-            import jsonschema  # type: ignore[import-untyped]
-            import referencing
+            from wia_airflow.formats.compatibility.json import validator_of
 
-            schema = self._given_json()
-            # With a registry of its own, it fetches no `$ref` from the network.
-            validator = jsonschema.validators.validator_for(schema)(schema, registry=referencing.Registry())
+            try:
+                validator = validator_of(self._given_json(), validate_formats=False)
+            except ValueError as error:
+                cause = f"{self.spec.schema_file} is not a JSON Schema: {str(error).splitlines()[0]}"
+                raise UserError(f"{cause}\n  correct it") from None
 
         def encode(rows: pa.RecordBatch) -> list[bytes]:
             texts: list[bytes] = json_rows(rows).cast(pa.binary()).to_pylist()
             if validator:
                 for error in chain.from_iterable(validator.iter_errors(json.loads(text)) for text in texts):
-                    raise self._misfit(f"{error.json_path} fails `{error.validator}`")
+                    place = ".".join(["$", *map(str, error.instance_path)])
+                    raise self._misfit(f"{place} fails `{''.join(map(str, error.schema_path[-1:])) or 'false'}`")
             return texts
 
         return self._given or json.dumps(json_schema(columns)), encode

@@ -141,8 +141,7 @@ def validator_of(schema: Any, **options: Any) -> Any:
     def refuse(uri: str) -> Any:
         raise ValueError("only files beside the schema can be referred to")
 
-    options.setdefault("retriever", refuse)
-    return jsonschema_rs.validator_for(schema, validate_formats=True, **options)
+    return jsonschema_rs.validator_for(schema, **{"retriever": refuse, "validate_formats": True, **options})
 
 
 def _stricter(written: Any, read: Any, kind: str) -> Iterator[str]:
