@@ -108,6 +108,13 @@ def test_defaults_apply_to_their_folder_and_below(project):
     assert config.sources["one"].on_bad_row == "quarantine"
 
 
+def test_a_config_that_does_not_parse_keeps_the_alerts_and_schedule_of_its_defaults(project):
+    project.write("_defaults.yaml", "pipeline: {owner: top, schedule: '@daily', notify: [{type: slack_webhook}]}")
+    (entry,) = load_files([project.write("p.yaml", b"pipeline:\n  id: p\n  owner: me\n\ttags: x\n")])
+    assert entry.faults
+    assert entry.pipeline == {"id": "p", "owner": "me", "schedule": "@daily", "notify": [{"type": "slack_webhook"}]}
+
+
 def test_for_each_and_the_environment_fill_variables(project, monkeypatch):
     monkeypatch.setenv("RETRIES", "7")
     text = """

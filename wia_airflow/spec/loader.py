@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -133,6 +134,15 @@ class _Defaults:
             self._by_folder[folder] = own + (self.of(folder.parent) if folder.parent != folder else [])
         return self._by_folder[folder]
 
+    def pipeline_of(self, folder: Path) -> dict[str, Any]:
+        """What they say of `pipeline`, so that a config which does not parse keeps its schedule and alerts."""
+        section: dict[str, Any] = {}
+        with suppress(ConfigError):  # The fault is in one of them.
+            for layer in reversed(self.of(folder)):
+                if isinstance(layer.get("pipeline"), Map):
+                    section |= substitute(layer["pipeline"], {}, layer.places["pipeline"], [])
+        return section
+
 
 def _entries(path: Path, defaults: _Defaults) -> list[Entry]:
     start, text = Place(str(path), 1, 1), ""
@@ -145,7 +155,7 @@ def _entries(path: Path, defaults: _Defaults) -> list[Entry]:
         expand = "${" in text or bool(defaults.of(folder))
         return [_entry(path, folder, text, values, variables if expand else None) for variables in _for_each(values)]
     except ConfigError as error:
-        section = _guess_pipeline(text)
+        section = defaults.pipeline_of(folder) | _guess_pipeline(text)
         return [Entry(_id(section, path), path, text, start, faults=error.faults, pipeline=section)]
 
 
