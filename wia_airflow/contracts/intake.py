@@ -1,12 +1,15 @@
 """What contracts ask of a source: the types to read, values to decrypt, and rows that its JSON Schema allows."""
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Literal, cast
 
 from wia_airflow.batch.dataset import Dataset
 from wia_airflow.batch.rejects import CHECKS, RAW, Rejects
 from wia_airflow.batch.run import Run
 from wia_airflow.batch.types import arrow_type
+from wia_airflow.batch.workspace import Workspace
+from wia_airflow.engines import apart
 from wia_airflow.formats.inference import Reading
 from wia_airflow.formats.landing import land
 from wia_airflow.sources import Extraction
@@ -31,9 +34,13 @@ def reading_for(run: Run, name: str, reading: Reading) -> Reading:
 
 def validated(run: Run, reading: Reading, batch: Extraction) -> Extraction:
     """The batch without the rows that break the source's JSON Schema, unless its reader has seen to that."""
-    if (judge := cast("JsonSchema | None", reading.judge)) is None or judge.applied:
+    if reading.judge is None or reading.judge.applied:
         return batch
-    rows, rejected = judge.screen(run, batch.rows, reading.quarantine, reading.final)
+    return apart(run, partial(_screened, reading), batch)
+
+
+def _screened(reading: Reading, work: Workspace, batch: Extraction) -> Extraction:
+    rows, rejected = cast("JsonSchema", reading.judge).screen(work, batch.rows, reading.quarantine, reading.final)
     failed: Literal["parsing", "typing"] = "parsing" if RAW in rows.columns.names else "typing"
     rejects = [Rejects(table="", failed=failed, rows=rejected)] if rejected else []
     return replace(batch, rows=rows, rejects=(*batch.rejects, *rejects))
@@ -56,10 +63,14 @@ def has_records(rejected: Dataset) -> bool:
 
 def from_records(run: Run, name: str, reading: Reading, held: Dataset) -> Extraction:
     """Take such records in again. Their text is the first column, and the others stay with them."""
+    reading = replace(reading, known={**reading.declared, **reading.known}, quarantine=True, final=False)
+    return accepted(run, name, replace(reading, judge=None), apart(run, partial(_reparsed, reading), held))
+
+
+def _reparsed(reading: Reading, work: Workspace, held: Dataset) -> Extraction:
     from wia_airflow.formats.json import json_part
 
-    reading = replace(reading, known={**reading.declared, **reading.known}, quarantine=True, final=False)
-    texts = validated(run, reading, Extraction(held))
-    parts = [json_part("quarantine", texts.rows.batches, held.columns.remove(0), reading, run)]
-    rows, misfits = land(parts, reading, run) if texts.rows.count else (Dataset(columns=held.columns.remove(0)), ())
-    return accepted(run, name, reading, Extraction(rows, (*texts.rejects, *misfits)))
+    texts = _screened(reading, work, Extraction(held)) if reading.judge else Extraction(held)
+    parts = [json_part("quarantine", texts.rows.batches, held.columns.remove(0), reading, work)]
+    rows, misfits = land(parts, reading, work) if texts.rows.count else (Dataset(columns=held.columns.remove(0)), ())
+    return Extraction(rows, (*texts.rejects, *misfits))

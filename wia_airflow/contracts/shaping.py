@@ -10,7 +10,7 @@ from wia_airflow.batch.run import Run
 from wia_airflow.batch.staging import stage
 from wia_airflow.batch.types import arrow_type
 from wia_airflow.batch.workspace import Workspace
-from wia_airflow.engines import reworked
+from wia_airflow.engines import apart, pieces, reworked, spread
 from wia_airflow.errors import DataError, UserError
 from wia_airflow.formats import Part
 from wia_airflow.formats.inference import Reading
@@ -30,7 +30,7 @@ def shaped(run: Run, rows: Dataset) -> Dataset:
     if misfits := {name: kind for name, kind in wanted.items() if rows.columns.field(name).type != kind}:
         rows = reworked(run, rows, partial(_cast, f"`{run.config.published}`", misfits))
     defaulted = (column for column in listed if column.default is not None)
-    if lacking := [column for column in defaulted if column not in present or has_nulls(rows, column.name)]:
+    if lacking := [column for column in defaulted if column not in present or has_nulls(run, rows, column.name)]:
         rows = reworked(run, rows, partial(_with_defaults, lacking))
     return rows
 
@@ -42,24 +42,29 @@ def _cast(origin: str, types: dict[str, pa.DataType], work: Workspace, rows: Dat
 def refuse_nulls(run: Run, rows: Dataset) -> None:
     """This follows the checks, so that one of them can quarantine the rows instead."""
     for name in (column.name for column in run.config.columns if not column.nullable):
-        if name in rows.columns.names and has_nulls(rows, name):
-            import pyarrow.compute as pc
-
-            nulls = pa.chunked_array([batch[name].is_null() for batch in rows.batches([name])])
-            first = pc.index(nulls, True).as_py()
+        if name in rows.columns.names and has_nulls(run, rows, name):
+            count, first = apart(run, partial(_nulls_in, name), rows)
             raise DataError(
-                f"column `{name}` is not nullable, but is null in {pc.sum(nulls).as_py():,} of {rows.count:,} rows, "
+                f"column `{name}` is not nullable, but is null in {count:,} of {rows.count:,} rows, "
                 f"first in {rows.place_of(first) or f'row {first + 1}'}\n"
                 "  mend the data, give the column a `default`, or add a `not_null` check that quarantines such rows"
             )
 
 
-def has_nulls(rows: Dataset, name: str) -> bool:
+def _nulls_in(name: str, _: Workspace, rows: Dataset) -> tuple[int, int]:
+    """How many there are, and the index of the first."""
+    import pyarrow.compute as pc
+
+    nulls = pa.chunked_array([batch[name].is_null() for batch in rows.batches([name])])
+    return pc.sum(nulls).as_py(), pc.index(nulls, True).as_py()
+
+
+def has_nulls(run: Run, rows: Dataset, name: str) -> bool:
     if rows.plain_parquet and not any(pa.types.is_nested(kind) for kind in rows.columns.types):
         counts = list(_counted_nulls(rows, rows.columns.get_field_index(name)))
         if None not in counts:
             return any(counts)
-    return any(batch[0].null_count for batch in rows.batches([name]))
+    return any(spread(run, lambda _, some: any(each[0].null_count for each in some.batches([name])), pieces(run, rows)))
 
 
 def _counted_nulls(rows: Dataset, position: int) -> Iterator[int | None]:

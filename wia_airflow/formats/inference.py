@@ -26,6 +26,9 @@ Sightings = dict[str, list[casts.Sighting]]
 class Judge(Protocol):
     """A JSON Schema, as readers of JSON see it."""
 
+    applied: bool
+    """Whether a reader has judged the records. If none has, the typed rows are judged."""
+
     def faults(self, records: Sequence[Any]) -> dict[int, str]:
         """Why each record that does not conform does not, by its index."""
 

@@ -40,6 +40,8 @@ def read_files(
     read = partial(_read_files, kind, types, with_origins)
     if not has_executors(run):
         return read(reading, run, list(files.items()))
+    if reading.judge and kind.name in ("json", "jsonl"):  # The executors' copies of it cannot say so.
+        reading.judge.applied = True
     if not (with_origins or any(map(hive.values_in, files))):
         rows = kind.in_place(list(files.values()))
         if rows and (landed := renamed(rows, reading)):
