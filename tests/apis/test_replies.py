@@ -201,3 +201,10 @@ def test_records_are_judged_by_a_json_schema(project, api):
     )
     project.run(config)
     assert (project.rows(), len(project.quarantine(config))) == ([(1,), (3,), (4,)], 2)
+
+
+@pytest.mark.parametrize("nested", ["keep", "flatten"])
+def test_a_given_date_order_is_used(project, api, nested):
+    records = [{"on": "01/02/2026", "due": "03/04/2026"}]
+    project.run(api(records, nested=nested, options={"date_order": "dmy"}, columns={"due": "date"}))
+    assert project.rows() == [(date(2026, 2, 1), date(2026, 4, 3))]

@@ -198,3 +198,11 @@ def test_a_merge_reads_no_file_outside_its_keys(project):
     project.run(project.config(destination={**DELTA, "mode": "merge", "merge_keys": "id", "adopt": True}))
     saved.rename(far)
     assert ids(project, "out") == [1, 2, 8, 9, 10]
+
+
+def test_a_table_takes_a_schema_but_no_options(project):
+    append(project, 1)
+    project.write("row.avsc", '{"type": "record", "name": "r", "fields": [{"name": "id", "type": "string"}]}')
+    project.run(project.config(source={"path": "t", "schema": "row.avsc"}))
+    assert ids(project) == ["1"]
+    assert "means nothing for delta" in project.fail(project.config(source={"path": "t", "options": {"quote": "'"}}))

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from wia_airflow.batch.dataset import Dataset
 from wia_airflow.batch.staging import stage
 from wia_airflow.batch.workspace import Workspace
-from wia_airflow.formats import Part
+from wia_airflow.formats import Part, Spelling
 from wia_airflow.formats.documents import SAMPLE_RECORDS, Chunk, Documents, Record
 from wia_airflow.formats.inference import Judge, Reading
 from wia_airflow.formats.json.chunks import Lines, reason_of
@@ -63,13 +63,17 @@ class Payloads:
                 yield index, some.column(0), some.remove_column(0)
                 index, start = index + len(some), start + len(some)
 
-    def as_json(self, reading: Reading, work: Workspace, null_values: Sequence[str] = ()) -> Part:
+    def as_json(
+        self, reading: Reading, work: Workspace, null_values: Sequence[str] = (), spelling: Spelling | None = None
+    ) -> Part:
         """Each is one object."""
 
         def chunks(_: int) -> Iterator[Chunk]:
             return (_JsonObjects(self, reading.judge, *each) for each in self.slices(_CHUNK_BYTES, SAMPLE_RECORDS))
 
-        return Documents([self.origin], chunks, reading, work, null_values, carried=self.added).part()
+        return Documents(
+            [self.origin], chunks, reading, work, null_values, carried=self.added, spelling=spelling
+        ).part()
 
     def rows_at(self, indexes: Sequence[int]) -> Iterator[tuple[int, dict[str, Any]]]:
         """The staged rows at these sorted indexes."""

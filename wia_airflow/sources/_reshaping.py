@@ -9,7 +9,7 @@ import pyarrow as pa
 from wia_airflow.batch.dataset import Dataset
 from wia_airflow.batch.staging import stage
 from wia_airflow.batch.workspace import Workspace
-from wia_airflow.formats import Part
+from wia_airflow.formats import Part, Spelling
 from wia_airflow.formats.arrays import no_rows
 from wia_airflow.formats.inference import Reading
 from wia_airflow.formats.landing import Landed, land
@@ -23,7 +23,12 @@ def draft_of(reading: Reading) -> Reading:
 
 
 def land_again(
-    origin: str, batches: Callable[[], Iterator[pa.RecordBatch]], reading: Reading, work: Workspace, flatten: bool
+    origin: str,
+    batches: Callable[[], Iterator[pa.RecordBatch]],
+    reading: Reading,
+    work: Workspace,
+    flatten: bool,
+    spelling: Spelling | None = None,
 ) -> Landed:
     """Land drafted rows for good. `batches` gives at least one, if only for its columns."""
     first = next(batches())
@@ -31,15 +36,15 @@ def land_again(
     columns = (flattened(first) if flatten else first).schema
     # Dates below the top level have stayed text so far.
     dates = {field.name for field in columns if field.type == pa.string() and field.name not in first.schema.names}
-    undecided = set(dates)
+    undecided, looks_like = set(dates), r"\d+[-/.]\d+[-/.]\d" if spelling else r"\d{4}-\d\d-\d\d"
     for batch in read():
         for name in list(undecided):
             if len(values := batch[name].drop_null()):
                 undecided.remove(name)
-                dates -= set() if re.match(r"\d{4}-\d\d-\d\d", values[0].as_py()) else {name}
+                dates -= set() if re.match(looks_like, values[0].as_py()) else {name}
         if not undecided:
             break
-    return land([Part([origin], columns, read, frozenset(dates))], reading, work)
+    return land([Part([origin], columns, read, frozenset(dates), spelling=spelling)], reading, work)
 
 
 def batches_of(rows: Dataset) -> Iterator[pa.RecordBatch]:

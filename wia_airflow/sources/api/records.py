@@ -15,7 +15,7 @@ from wia_airflow.batch.rejects import Rejects
 from wia_airflow.batch.run import Run
 from wia_airflow.batch.staging import Stager, stage
 from wia_airflow.errors import DataError
-from wia_airflow.formats import format_named
+from wia_airflow.formats import Spelling, format_named
 from wia_airflow.formats.arrays import no_rows
 from wia_airflow.formats.inference import Reading
 from wia_airflow.formats.landing import MALFORMED, Landed, land, read_files
@@ -34,6 +34,8 @@ class Replies(ExitStack):
         super().__init__()
         self.spec, self.run, self.origin, self.kept = spec, run, origin, kept
         self.flatten = spec.nested == "flatten"
+        said = spec.options.decimal, spec.options.date_order
+        self.spelling = Spelling(*said, ",") if any(said) else None
 
     @abstractmethod
     def add(self, page: Page, kept: pa.RecordBatch | None) -> None: ...
@@ -57,12 +59,12 @@ class JsonReplies(Replies):
         if self.spec.schema_file:
             reading = reading.expecting(described_columns(run.config.folder / self.spec.schema_file))
         first = draft_of(reading) if self.flatten else reading
-        part = payloads.as_json(first, run, self.spec.options.null_values)
+        part = payloads.as_json(first, run, self.spec.options.null_values, self.spelling)
         rows, turned_away = land(
             [part] if part.columns or payloads.staged.count > len(payloads.undecodable) else [], first, run
         )
         if self.flatten and rows.count:
-            rows, turned_away = land_again(self.origin, partial(batches_of, rows), reading, run, flatten=True)
+            rows, turned_away = land_again(self.origin, partial(batches_of, rows), reading, run, True, self.spelling)
         return Landed(rows, (*self._undecodable(payloads, reading), *turned_away))
 
     def _undecodable(self, payloads: Payloads, reading: Reading) -> Iterator[Rejects]:
@@ -105,7 +107,9 @@ class FileReplies(Replies):
             raise DataError(self._by_page(str(error))) from None
         turned_away = tuple(each.but(rows=self._placed(each.rows)) for each in turned_away)
         if again:
-            rows, misfits = land_again(self.origin, partial(self._with_kept, rows), reading, run, self.flatten)
+            rows, misfits = land_again(
+                self.origin, partial(self._with_kept, rows), reading, run, self.flatten, self.spelling
+            )
             return Landed(rows, (*turned_away, *misfits))
         spans = tuple(span._replace(origin=self._by_page(span.origin)) for span in rows.spans)
         return Landed(rows.but(spans=spans), turned_away)

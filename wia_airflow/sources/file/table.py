@@ -11,8 +11,10 @@ from wia_airflow.batch.run import Run
 from wia_airflow.errors import TransientError, UserError
 from wia_airflow.formats import delta
 from wia_airflow.formats.inference import Reading
+from wia_airflow.formats.schemas import described_columns
 from wia_airflow.sources import Extraction
 from wia_airflow.sources.file import executors
+from wia_airflow.spec.formats import DELTA
 from wia_airflow.spec.model import parse_moment
 from wia_airflow.spec.sources.file import FileSourceSpec
 from wia_airflow.spec.windows import in_utc
@@ -27,6 +29,10 @@ def read_table(
 ) -> Extraction:
     if (table := delta.open_table(location)) is None:
         raise TransientError(f"there is no Delta table at {location}\n  run the pipeline that fills it first")
+    if problem := next(spec.format_problems(DELTA), None):  # Until now, it may have been a folder of files.
+        raise UserError(f"{location}: {problem.cause}\n  {problem.fix}")
+    if spec.schema_file:
+        reading = reading.expecting(described_columns(run.config.folder / spec.schema_file))
     if spec.version is not None:
         delta.travel(table, location, spec.version)
     elif spec.as_of:
