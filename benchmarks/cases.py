@@ -48,7 +48,7 @@ WIDE = [
 DRIVERS = "adbc-driver-manager", "adbc-driver-postgresql", "adbc-driver-sqlite", "connectorx", "importlib-resources"
 WORKBOOK = """
 import sys, duckdb, openpyxl
-rows = duckdb.sql(f"SELECT * REPLACE (updated_at::TIMESTAMP(0) AS updated_at) FROM '{sys.argv[1]}'")
+rows = duckdb.sql(f"SELECT * REPLACE ((updated_at + INTERVAL 1 SECOND)::VARCHAR AS updated_at) FROM '{sys.argv[1]}'")
 sheet = (book := openpyxl.Workbook(True)).create_sheet()
 for row in [rows.columns, *rows.fetchall()]:
     sheet.append(row)

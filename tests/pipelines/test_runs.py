@@ -153,3 +153,21 @@ def test_the_examples_are_valid_and_give_their_results(project):
     assert sorted(row[0] for row in project.rows("include/output/airpods_after_iphone.csv")) == [1, 4]
     assert sorted(row[0] for row in project.rows("home/warehouse/airpods_and_iphone_only")) == [1, 2]
     assert project.run(project / "dags/shop/shop_returns_clean.yaml")["records_failed"] == 3
+
+
+def test_a_full_refresh_keeps_appended_snapshots_unless_it_may_lose_them(project):
+    project.write("in.csv", "id\n1\n")
+    to = {"path": "out", "mode": "append"}
+    for _ in range(2):
+        project.run(project.config(destination=to))
+    assert "allow_history_loss" in project.fail(project.config(destination=to), "--full-refresh")
+    assert project.rows("out") == [(1,), (1,)]
+    project.run(project.config(destination=to | {"allow_history_loss": True}), "--full-refresh")
+    assert project.rows("out") == [(1,)]
+
+
+def test_validate_points_out_a_step_that_nothing_reads(project):
+    steps = [sql_step("FROM source WHERE id > 1", "few"), sql_step("SELECT id FROM source")]
+    result = project.wia("validate", project.config(transformations=steps))
+    assert result.status == 0
+    assert "nothing reads the step `few`" in result.err

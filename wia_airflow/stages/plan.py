@@ -87,6 +87,8 @@ def _rerun_of(run: Run) -> str | None:
 def _refuse_to_lose_history(run: Run) -> None:
     config = run.config
     recoverable = config.mode != "scd2" and all(source.keeps_history for source in config.named_sources.values())
+    if config.kind == "snapshot" and config.mode in ("append", "overwrite_partitions") and run.request.full_refresh:
+        recoverable = False  # The source has only its latest state.
     if not recoverable and not config.destination.allow_history_loss:
         raise UserError(
             "a full refresh would lose history that the source cannot give back\n"

@@ -51,11 +51,19 @@ def patterns_compile(config: Config) -> Iterator[Problem]:
                 yield Problem((*path, "params", "pattern"), cause, "use RE2's syntax, which has no look-around")
 
 
+def tables_are_used(config: Config) -> Iterator[Problem]:
+    """A step that the next one passes over is easily taken for a filter that works."""
+    used = {config.published, *(name for step in config.transformations for name in config.inputs_of(step))}
+    used.update(name for check in config.checks for name in check.tables(config.tables))
+    for index, step in enumerate(config.transformations):
+        if step.step_id not in used:
+            cause = f"nothing reads the step `{step.step_id}`, so it does not change what is published"
+            yield Problem(("transformations", index), cause, "read from it in a later step, or remove it")
+
+
 Rule = Callable[[Config], Iterable[Problem]]
 FAULTS: list[Rule] = [sql_parses, patterns_compile, engine_can_run_it, expectations_are_valid]
-NOTES: list[Rule] = [
-    dataset_is_well_named,
-]
+NOTES: list[Rule] = [tables_are_used, dataset_is_well_named]
 
 
 def review(entry: Entry) -> Review:
