@@ -1,7 +1,7 @@
 """One connection to one database. The methods here speak standard SQL; a dialect overrides what it says otherwise."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import date, datetime
 from functools import cached_property
@@ -19,7 +19,7 @@ Purpose = Literal["table", "query", "write"]
 """Whether a session reads a table, reads a user's query, or writes."""
 Batches = Iterator[pa.RecordBatch]
 CONNECT_SECONDS = 15
-_FETCH_ROWS, _FETCH_BYTES = 10_000, 8 << 20
+FETCH_BYTES = 8 << 20
 
 
 class ConnectionLostError(TransientError):
@@ -283,19 +283,6 @@ def find_column(columns: Iterable[Column], name: str, case_sensitive: bool = Fal
     alike = [column for column in columns if column.name.lower() == name.lower()]
     exact = next((column for column in alike if column.name == name), None)
     return exact or (None if case_sensitive else next(iter(alike), None))
-
-
-def fetched(cursor: Any, columns: Sequence[Column], spell: Callable[[Any, Column], Any] | None = None) -> Batches:
-    """Raw rows from a driver that gives Python objects: text, or bytes for a binary column, once `spell` is done."""
-    kinds = [pa.binary() if column.kind == pa.binary() else pa.string() for column in columns]
-    count = 16
-    while rows := cursor.fetchmany(count):
-        arrays = [
-            pa.array(spell(values, column) if spell else values, kind)
-            for values, column, kind in zip(zip(*rows, strict=True), columns, kinds, strict=True)
-        ]
-        yield (batch := pa.RecordBatch.from_arrays(arrays, [column.name for column in columns]))
-        count = min(4 * count, _FETCH_ROWS, _FETCH_BYTES * len(rows) // batch.nbytes + 1)
 
 
 def plain_type(name: str, kind: pa.DataType) -> pa.DataType:

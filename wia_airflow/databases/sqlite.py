@@ -4,19 +4,22 @@ import re
 import sqlite3
 from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime, timedelta
+from itertools import chain, islice
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from wia_airflow.databases.scale import moment_in
-from wia_airflow.databases.session import Batches, Column, Session, fetched, plain_type
+from wia_airflow.databases.session import FETCH_BYTES, Batches, Column, Session, plain_type
 from wia_airflow.databases.text import rendered
 from wia_airflow.errors import DataError, TransientError, UserError, WiaError
 from wia_airflow.formats.text import joined
 
 _BUSY_SECONDS = 120
+_FETCH_ROWS = 10_000
 _NATIVES = {
     pa.bool_(): "BOOLEAN",
     pa.int32(): "INT32",
@@ -125,18 +128,19 @@ class SQLite(Session):
         return [name for (name,) in found]
 
     def read(self, relation: str, columns: Sequence[Column], where: str = "true") -> Batches:
+        return self._fetched(relation, columns, where, typed=False)
+
+    def scan(self, table: str, columns: Sequence[Column], where: str = "true") -> Batches:
+        return self._fetched(self.table(table), columns, where, typed=True)
+
+    def _fetched(self, relation: str, columns: Sequence[Column], where: str, typed: bool) -> Batches:
+        names, count = [column.name for column in columns], 16
         with self.errors():
             cursor = self.connection.execute(f"SELECT {self.listed(columns)} FROM {relation} WHERE {where}")
-            yield from fetched(cursor, columns, self._texts)
-
-    def _texts(self, values: Sequence[Any], column: Column) -> Sequence[Any]:
-        """Python's spelling of a number is exact, where SQLite's has 15 digits."""
-        if column.kind == pa.binary():
-            return [value if value is None or isinstance(value, bytes) else str(value).encode() for value in values]
-        if bytes in set(map(type, values)):
-            fix = "read it as `CAST(... AS BLOB)` or `CAST(... AS TEXT)` in a `query`"
-            raise DataError(f"column `{column.name}` is {column.native}, but holds a BLOB\n  {fix}")
-        return [None if value is None else str(value) for value in values]
+            while values := list(chain.from_iterable(islice(cursor, count))):
+                arrays = [_raw(values[at :: len(names)], column, typed) for at, column in enumerate(columns)]
+                yield (batch := pa.RecordBatch.from_arrays(arrays, names))
+                count = min(4 * count, _FETCH_ROWS, FETCH_BYTES * len(batch) // batch.nbytes + 1)
 
     def column_for(self, name: str, kind: pa.DataType) -> Column:
         kind = pa.string() if pa.types.is_nested(kind) else plain_type(name, kind)
@@ -191,6 +195,26 @@ class SQLite(Session):
     def delete_matching(self, table: str, rows: str, condition: str) -> None:
         matches = f"SELECT t.rowid FROM {rows} AS s JOIN {table} AS t ON {condition}"
         self.execute(f"DELETE FROM {table} WHERE rowid IN ({matches})")
+
+
+def _raw(values: list[Any], column: Column, typed: bool) -> pa.Array:
+    """As text, unless `typed` and all are numbers of the column's kind. Python spells a double exactly; SQLite not."""
+    classes = set(map(type, values)) - {NoneType}
+    if column.kind == pa.binary():
+        return pa.array(
+            [each if each is None or type(each) is bytes else str(each).encode() for each in values], column.kind
+        )
+    if bytes in classes:
+        fix = "read it as `CAST(... AS BLOB)` or `CAST(... AS TEXT)` in a `query`"
+        raise DataError(f"column `{column.name}` is {column.native}, but holds a BLOB\n  {fix}")
+    if classes == {int}:
+        numbers = pa.array(values, pa.int64())
+        return numbers if typed and pa.types.is_integer(column.kind) else numbers.cast(pa.string())
+    if classes == {float} and typed and column.kind == pa.float64():
+        return pa.array(values, column.kind)
+    return pa.array(
+        values if classes <= {str} else [None if each is None else str(each) for each in values], pa.string()
+    )
 
 
 def _has_number(texts: pa.Array) -> bool:

@@ -16,7 +16,8 @@ import pyarrow.compute as pc
 import pymysql
 from pymysql.constants import FIELD_TYPE, FLAG
 
-from wia_airflow.databases.session import CONNECT_SECONDS, Batches, Column, Session, digest, fetched, plain_type
+from wia_airflow.databases.mysql.rows import streamed
+from wia_airflow.databases.session import CONNECT_SECONDS, Batches, Column, Session, digest, plain_type
 from wia_airflow.databases.text import rendered
 from wia_airflow.errors import DataError, TransientError, UserError, WiaError
 from wia_airflow.formats.text import as_bytes, joined, or_else
@@ -156,7 +157,7 @@ class MySQL(Session):
         with self.errors():
             cursor = self.connection.cursor(pymysql.cursors.SSCursor)
             cursor.execute(f"SELECT {cells} FROM {relation} WHERE {where}")
-            yield from fetched(cursor, columns)
+            yield from streamed(cursor, columns)
 
     @cached_property
     def _text(self) -> str:
