@@ -6,7 +6,7 @@ As a program, it copies rows: READER PLACE WRITER PLACE. Each call imports what 
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from functools import cache, partial
 from importlib import import_module as module
 from itertools import islice
 from pathlib import Path
@@ -152,15 +152,30 @@ def _protobuf(table: pa.Table, file: Any) -> None:
         write(kind(**record), file)
 
 
-def _insert(rows: pa.Table, place: str, merge: bool = False) -> None:
+def _insert(rows: pa.Table, place: str, mode: str = "") -> None:
+    """`merge` deletes and inserts. `scd2` closes and inserts, without a look at what has changed or when."""
     url, table = place.split()
-    key, loaded, mysql = rows.column_names[0], "changes" if merge else table, url.startswith("mysql")
+    key, mysql = rows.column_names[0], url.startswith("mysql")
+    names, changed = ", ".join(rows.column_names), f"{key} IN (SELECT {key} FROM changes)"
+    joined, closed = f"changes STRAIGHT_JOIN {table} USING ({key})", "SET is_current = false, valid_to = valid_from"
+    statements = {
+        "": [],
+        "merge": [
+            f"DELETE {table} FROM {joined}" if mysql else f"DELETE FROM {table} WHERE {changed}",
+            f"INSERT INTO {table} ({names}) SELECT * FROM changes",
+        ],
+        "scd2": [
+            f"UPDATE {joined} {closed} WHERE is_current"
+            if mysql
+            else f"UPDATE {table} {closed} WHERE is_current AND {changed}",
+            f"INSERT INTO {table} ({names}, valid_from, is_current) SELECT *, updated_at, true FROM changes",
+        ],
+    }
     with _pymysql(url) if mysql else _adbc(url) as connection, connection.cursor() as cursor:
-        (_load_data if mysql else type(cursor).adbc_ingest)(cursor, loaded, rows, temporary=merge)
-        if merge:
-            join = f"DELETE {table} FROM changes STRAIGHT_JOIN {table} USING ({key})"
-            cursor.execute(join if mysql else f"DELETE FROM {table} WHERE {key} IN (SELECT {key} FROM changes)")
-            cursor.execute(f"INSERT INTO {table} ({', '.join(rows.column_names)}) SELECT * FROM changes")
+        load = _load_data if mysql else type(cursor).adbc_ingest
+        load(cursor, "changes" if mode else table, rows, temporary=bool(mode))
+        for statement in statements[mode]:
+            cursor.execute(statement)
         connection.commit()
 
 
@@ -188,6 +203,13 @@ def _merge(table: pa.Table, place: str) -> None:
     key, values = table.column_names[0], {name: f"new.{name}" for name in table.column_names}
     merge = module("deltalake").DeltaTable(place).merge(table, f"new.{key} = old.{key}", "new", "old")
     merge.when_matched_update(values).when_not_matched_insert(values).execute()
+
+
+def _history(table: pa.Table, place: str) -> None:
+    key = table.column_names[0]
+    merge = module("deltalake").DeltaTable(place).merge(table, f"new.{key} = old.{key} AND is_current", "new", "old")
+    merge.when_matched_update({"is_current": "false", "valid_to": "new.updated_at"}).execute()
+    _delta(mode="append", schema_mode="merge")(table.append_column("valid_from", table["updated_at"]), place)
 
 
 def _partitions(table: pa.Table, place: str) -> None:
@@ -219,7 +241,9 @@ WRITERS: dict[str, list[Callable[[pa.Table, str], object]]] = {
     "stream": [_produce],
     "partitions": [_partitions],
     "delta merge": [_merge],
-    "database merge": [lambda table, place: _insert(table, place, merge=True)],
+    "delta scd2": [_history],
+    "database merge": [partial(_insert, mode="merge")],
+    "database scd2": [partial(_insert, mode="scd2")],
 }
 
 

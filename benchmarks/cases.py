@@ -147,6 +147,8 @@ class Cases(ExitStack):
         if kind == "s3":
             kind, folder = "parquet", f"s3://{self.s3.bucket()}"
         destination = {**self.out, "path": f"{folder}/ours", "format": kind, **self.proto(kind, shape)}
+        if kind in ("csv", "json", "jsonl"):
+            destination["compression"] = "none"
         return self.written(shape, destination, kind, f"{folder}/theirs")
 
     def to_database(self, dialect: str, shape: Shape) -> Case:
@@ -171,17 +173,13 @@ class Cases(ExitStack):
         )
 
     def keyed(self, what: tuple[str, str], shape: Shape) -> Case:
-        """A tenth of the rows change. `scd2` has no bare call of its own, so it stands beside a plain write."""
+        """A tenth of the rows change."""
         mode, kind = what
         destination, place = (
             ({**self.out, "format": "delta"}, self.out["path"]) if kind == "delta" else self.table(kind)
         )
         destination |= {"mode": mode, "merge_keys": "order_id", "order_by": "updated_at"}
-        writer = "delta" if kind == "delta" else "database"
-        if mode == "merge":
-            writer += " merge"
-        else:
-            place = "out/theirs" if kind == "delta" else self.table(kind)[1]
+        writer = f"{'delta' if kind == 'delta' else 'database'} {mode}"
         later = "SELECT * REPLACE ('returned' AS status, updated_at + INTERVAL 99 DAY AS updated_at)"
         query = f"{later} FROM '{self.rows(shape)['path']}' WHERE order_id % 10 = 0"
         changes = str(generated(self.bench, f"changes_{shape}.parquet", query))
@@ -190,14 +188,15 @@ class Cases(ExitStack):
 
     def check(self, rule: str, shape: Shape) -> Case:
         (keys, aggregate), source = CHECKS[rule], self.rows(shape)
-        sql = f"CREATE VIEW source AS FROM '{source['path']}'; SELECT {aggregate} FROM source"
-        script = "import duckdb, shutil, sys; duckdb.execute(sys.argv[1]).fetchall(); shutil.copy(sys.argv[2], 'out')"
+        sql = f"""CREATE VIEW source AS FROM '{source["path"]}'; CREATE TABLE found AS SELECT {aggregate} FROM source;
+                  COPY source TO 'out/theirs.parquet'"""
+        script = "import duckdb, sys; duckdb.execute(sys.argv[1])"
         sections = {
             "source": source,
             "validations": [{"rule": rule, "severity": "warning", **keys}],
             "destination": self.out,
         }
-        return Case(shape, sections, [sys.executable, "-c", script, sql, source["path"]])
+        return Case(shape, sections, [sys.executable, "-c", script, sql])
 
     def written(self, shape: Shape, destination: dict[str, Any], writer: str, place: str) -> Case:
         source = self.rows(shape)
