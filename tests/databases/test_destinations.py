@@ -130,7 +130,7 @@ def test_an_overwrite_keeps_grants_indexes_views_and_narrower_types(project, pg)
 def test_a_full_refresh_keeps_the_columns_of_an_adopted_table(project, pg):
     pg.sql("CREATE TABLE t (serial_number serial, v numeric)")
     project.write("in.csv", "v\n1\n")
-    config = project.config(destination=pg.end("t", mode="append"))
+    config = project.config(destination=pg.end("t", mode="append", allow_history_loss=True))
     project.run(config)
     project.run(config, "--full-refresh")
     assert pg.sql("SELECT serial_number, v, pg_typeof(v)::text FROM t") == [(2, 1, "numeric")]

@@ -73,9 +73,8 @@ def test_buckets_follow_the_documented_hash(project):
 def test_any_value_stays_in_its_folder_and_comes_back(project, out, values):
     values = ["../../x", "a/b=c", "é %2F+", "it's \\", "007", *values]
     pq.write_table(pa.table({"n": range(len(values)), "k": values}), project / "in.parquet")
-    config = project.config(
-        source="in.parquet", destination=out | {"partition_by": "k", "mode": "overwrite_partitions"}
-    )
+    to = out | {"partition_by": "k", "mode": "overwrite_partitions", "allow_history_loss": True}
+    config = project.config(source="in.parquet", destination=to)
     project.run(config, "--full-refresh")
     project.run(config)
     assert all(name.startswith("k=") and "/" not in name for name in folders(project))

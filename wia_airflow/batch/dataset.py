@@ -1,7 +1,7 @@
 """Rows at rest between two stages."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
 
@@ -102,14 +102,21 @@ def _read_parquet(file: File, positions: list[int]) -> Iterator[pa.RecordBatch]:
     import pyarrow.parquet as pq
 
     with file.location.open_input() as source:
-        parquet = pq.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False)
+        parquet = pq.ParquetFile(source, buffer_size=1 << 20, pre_buffer=not file.location.is_local)
         stored = parquet.schema_arrow.names
         names = [stored[position] for position in positions]
-        for batch in parquet.iter_batches(rows_per_batch(parquet.metadata), columns=names):
+        for batch in parquet_batches(parquet, file, names):
             yield batch.select(names)
 
 
-def rows_per_batch(metadata: "pa.parquet.FileMetaData") -> int:
+def parquet_batches(parquet: Any, file: File, names: list[str] | None = None) -> Iterator[pa.RecordBatch]:
+    """A remote file is opened with `pre_buffer`, and so fetches all that is asked for at once: a row group, here."""
+    rows = _rows_per_batch(parquet.metadata)
+    for groups in [None] if file.location.is_local else ([at] for at in range(parquet.num_row_groups)):
+        yield from parquet.iter_batches(rows, groups, names)
+
+
+def _rows_per_batch(metadata: "pa.parquet.FileMetaData") -> int:
     """How many rows of a Parquet file make a batch of a bounded size."""
     if not metadata.num_row_groups:
         return BATCH_ROWS

@@ -27,7 +27,8 @@ class Changes:
 
     def hold(self) -> None:
         marks = [self.session.column_for(DELETED, pa.bool_())] if DELETED in self.commit.rows.columns.names else []
-        self.rows = self.session.holding([*self.columns, *marks], self._batches(marks))
+        keys = map(self.column, self.commit.merge.keys if self.commit.merge else self.partition_by)
+        self.rows = self.session.holding([*self.columns, *marks], self._batches(marks), [*keys, *marks])
 
     def apply(self, was_empty: bool, emptied: bool) -> None:
         session, merge = self.session, self.commit.merge

@@ -48,9 +48,10 @@ class Reshaping:
         for column in [column for column in self.stored if column.name.startswith(_SUCCESSOR)]:
             self.session.drop_column(self.table, column.name)  # Left by a commit that never landed.
             self.stored.remove(column)
+        given = {each.name for each in (*commit.rows.columns, *hidden)}
         for each in fields:
             column = self._column(each, known.get(each.name), commit, emptied)
-            if each.name in commit.rows.columns.names or each in hidden:
+            if each.name in given:
                 self.written[each.name] = column
         for name in known.keys() - set(commit.schema.names) if emptied else ():
             if (gone := self.find(name)) and gone not in self.written.values():

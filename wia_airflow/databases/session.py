@@ -224,8 +224,11 @@ class Session(ABC):
             self.close()
             raise CommitUnknownError(f"the commit may or may not have landed: {error}") from None
 
-    def holding(self, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> str:
-        """Put rows into a temporary table, and return SQL for it. It holds them until the next of its shape."""
+    def holding(self, columns: Sequence[Column], batches: Iterable[pa.RecordBatch], keys: Sequence[Column] = ()) -> str:
+        """Put rows into a temporary table, and return SQL for it. It holds them until the next of its shape.
+
+        `keys` are the columns that it will be joined by, if not all.
+        """
         name = self.quote(self.own_name("rows", digest(self.definitions(columns))))
         self.execute(f"CREATE TEMPORARY TABLE IF NOT EXISTS {name} ({self.definitions(columns)})")
         self.execute(f"DELETE FROM {name}")

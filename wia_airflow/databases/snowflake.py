@@ -176,7 +176,7 @@ class Snowflake(Session):
         kind = pa.float64() if kind == pa.float32() else kind
         return Column(name, kind, _NATIVES[kind])
 
-    def holding(self, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> str:
+    def holding(self, columns: Sequence[Column], batches: Iterable[pa.RecordBatch], keys: Sequence[Column] = ()) -> str:
         self._drop_holders()
         name = f"{_HOLDER}{int(time.time())}_{uuid4().hex[:12]}"
         as_text = [

@@ -20,6 +20,7 @@ from wia_airflow.formats.text import joined
 
 _BUSY_SECONDS = 120
 _FETCH_ROWS = 10_000
+_MAX_VARIABLES = 999
 _NATIVES = {
     pa.bool_(): "BOOLEAN",
     pa.int32(): "INT32",
@@ -150,11 +151,14 @@ class SQLite(Session):
         return Column(name, kind, _NATIVES[kind])
 
     def write(self, table: str, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> None:
-        statement = f"INSERT INTO {table} ({self.listed(columns)}) VALUES ({', '.join('?' * len(columns))})"
+        head, row = f"INSERT INTO {table} ({self.listed(columns)}) VALUES ", f"({', '.join('?' * len(columns))})"
+        step = max(1, _MAX_VARIABLES // len(columns))  # A statement costs as much as a dozen values.
         for batch in batches:
             cells = [self._storable(values, column) for values, column in zip(batch.columns, columns, strict=True)]
+            rows = zip(*cells, strict=True)
             with self.errors():
-                self.connection.executemany(statement, zip(*cells, strict=True))
+                while some := list(islice(rows, step)):
+                    self.connection.execute(head + ", ".join([row] * len(some)), list(chain.from_iterable(some)))
 
     def _storable(self, values: pa.Array, column: Column) -> list[Any]:
         kind = column.kind
@@ -187,7 +191,7 @@ class SQLite(Session):
     def comment(self, table: str, column: Column, text: str) -> None:
         """SQLite has none. The description stays in the ledger."""
 
-    def holding(self, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> str:
+    def holding(self, columns: Sequence[Column], batches: Iterable[pa.RecordBatch], keys: Sequence[Column] = ()) -> str:
         name = super().holding(columns, batches)
         self.execute(f"ANALYZE temp.{name}")
         return name

@@ -73,9 +73,14 @@ def actions_of(location: Location, version: int) -> Actions | None:
     return actions
 
 
+def add_actions(table: DeltaTable) -> pa.Table:
+    """A row for each current file. `pa.table` would import pandas."""
+    return pa.RecordBatchReader.from_stream(table.get_add_actions(flatten=True)).read_all()
+
+
 def data_paths(table: DeltaTable) -> list[str]:
     """The current files, as the log spells them."""
-    return list(pa.table(table.get_add_actions())["path"].to_pylist())
+    return list(add_actions(table)["path"].to_pylist())
 
 
 def data_file(location: Location, path: str) -> File | None:
@@ -128,9 +133,9 @@ def file_batches(
 ) -> Iterator[pa.RecordBatch]:
     """These columns of one data file, whose partition has `values`."""
     rows = read_files(parquet(), [file], Reading(keep_names=True), work).rows
-    stored = [name for name in rows.columns.names if name not in values]
-    for batch in rows.batches([name for name in stored if name in columns.names] or stored[:1]):
-        for name in values.keys() & columns.names:
+    stored, wanted = [name for name in rows.columns.names if name not in values], {*columns.names}
+    for batch in rows.batches([name for name in stored if name in wanted] or stored[:1]):
+        for name in values.keys() & wanted:
             batch = batch.append_column(name, _partition_column(values[name], len(batch), columns.field(name).type))
         yield conform(batch, columns)
 

@@ -48,7 +48,7 @@ def data_files(table: DeltaTable, location: Location, within: Bounds | None = No
     """None unless they alone make up the table's rows."""
     if not delta.files_suffice(table):
         return None
-    actions, names = pa.table(table.get_add_actions(flatten=True)), table.metadata().partition_columns
+    actions, names = delta.add_actions(table), table.metadata().partition_columns
     if not len(actions):
         return []
     levels = [actions[f"partition.{name}"].cast(pa.string()).to_pylist() for name in names]

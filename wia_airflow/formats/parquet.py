@@ -7,7 +7,7 @@ from functools import lru_cache
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from wia_airflow.batch.dataset import Dataset, Span, rows_per_batch
+from wia_airflow.batch.dataset import Dataset, Span, parquet_batches
 from wia_airflow.batch.staging import parquet_writer
 from wia_airflow.batch.types import canonical
 from wia_airflow.batch.workspace import Workspace
@@ -55,7 +55,7 @@ def _opened(file: File, int96_unit: str = "us") -> Iterator[pq.ParquetFile]:
                 source,
                 coerce_int96_timestamp_unit=int96_unit,
                 buffer_size=1 << 20,
-                pre_buffer=False,
+                pre_buffer=not file.location.is_local,
                 page_checksum_verification=True,
             )
         except (pa.ArrowException, OSError) as error:
@@ -73,7 +73,7 @@ def _int96_unit(file: File) -> str | None:
         if not (names := _int96_columns(micros)):
             return None
         with _opened(file, "ns") as nanos:
-            return int96.exact_unit(micros.iter_batches(columns=names), nanos.iter_batches(columns=names))
+            return int96.exact_unit(parquet_batches(micros, file, names), parquet_batches(nanos, file, names))
 
 
 def _columns(file: File) -> pa.Schema:
@@ -89,7 +89,7 @@ def _ordinary_schema(schema: pa.Schema) -> pa.Schema:
 def _batches(file: File) -> Iterator[pa.RecordBatch]:
     with _opened(file, _int96_unit(file) or "us") as parquet:
         old = {path.partition(".")[0] for path in _int96_columns(parquet)} if _int96_unit(file) else set()
-        for batch in parquet.iter_batches(rows_per_batch(parquet.metadata)):
+        for batch in parquet_batches(parquet, file):
             for at, name in enumerate(batch.schema.names):
                 if name in old:
                     batch = batch.set_column(at, name, map_arrays(batch.column(at), int96.mended))

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 import pymysql
 from pymysql.constants import FIELD_TYPE, FLAG
 
+from wia_airflow.batch.threads import ahead
 from wia_airflow.databases.mysql.rows import streamed
 from wia_airflow.databases.session import CONNECT_SECONDS, Batches, Column, Session, digest, plain_type
 from wia_airflow.databases.text import rendered
@@ -172,13 +173,16 @@ class MySQL(Session):
 
     def write(self, table: str, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> None:
         head = f"INSERT INTO {table} ({self.listed(columns)}) VALUES ".encode()
-        for batch in batches:
-            cells: list[pa.Array | str] = []
-            for values, column in zip(batch.columns, columns, strict=True):
-                cells += [or_else(self._literals(values, column), "NULL"), ","]
-            for piece in _pieces(joined("(", *cells[:-1], "),")):
+        for rows in ahead(self._tuples(batch, columns) for batch in batches):
+            for piece in _pieces(rows):
                 with self.errors():
                     self.connection.query(head + memoryview(as_bytes(piece))[:-1])
+
+    def _tuples(self, batch: pa.RecordBatch, columns: Sequence[Column]) -> pa.Array:
+        cells: list[pa.Array | str] = []
+        for values, column in zip(batch.columns, columns, strict=True):
+            cells += [or_else(self._literals(values, column), "NULL"), ","]
+        return joined("(", *cells[:-1], "),")
 
     def _literals(self, values: pa.Array, column: Column) -> pa.Array:
         kind = column.kind
@@ -193,7 +197,9 @@ class MySQL(Session):
         )
         if kind == pa.string():
             text = pc.replace_substring(text, "'", "''")
-        return text if column.native.startswith("bit") else joined("x'" if kind == pa.binary() else "'", text, "'")
+        if column.native.startswith("bit") or pa.types.is_integer(kind):
+            return text
+        return joined("x'" if kind == pa.binary() else "'", text, "'")
 
     @contextmanager
     def locked(self, table: str) -> Iterator[None]:

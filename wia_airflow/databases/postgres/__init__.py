@@ -199,12 +199,13 @@ class Postgres(Session):
         self._fresh = None
         super().begin()
 
-    def holding(self, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> str:
+    def holding(self, columns: Sequence[Column], batches: Iterable[pa.RecordBatch], keys: Sequence[Column] = ()) -> str:
         name = self.quote(self.own_name("rows", digest(self.definitions(columns))))
         # Kept for the next commit, since a table for each would bloat the catalog. Nothing vacuums it.
         self.execute(f"CREATE TEMPORARY TABLE IF NOT EXISTS {name} ({self.definitions(columns)}); TRUNCATE {name}")
         self.write(name, columns, batches)
-        self.execute(f"SET LOCAL default_statistics_target = 10; SET LOCAL work_mem = '64MB'; ANALYZE {name}")
+        self.execute("SET LOCAL default_statistics_target = 10; SET LOCAL work_mem = '64MB'")
+        self.execute(f"ANALYZE {name} ({self.listed(keys or columns)})")
         return name
 
     def create(self, table: str, columns: Sequence[Column]) -> None:

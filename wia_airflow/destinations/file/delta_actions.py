@@ -22,7 +22,7 @@ from wia_airflow.batch.staging import FILE_BYTES, parquet_writer
 from wia_airflow.batch.types import conform
 from wia_airflow.destinations.file.intents import in_threads
 from wia_airflow.destinations.file.partitions import Values
-from wia_airflow.formats.delta import columns_of, data_paths, is_inside
+from wia_airflow.formats.delta import add_actions, columns_of, data_paths, is_inside
 from wia_airflow.formats.delta_files import DataFile
 from wia_airflow.storage import File, Location
 
@@ -70,7 +70,7 @@ def written(
 
 def removed(table: DeltaTable, partitions: Collection[Values]) -> Iterator[RemoveAction]:
     """All files of these partitions."""
-    files, names = pa.table(table.get_add_actions(flatten=True)), table.metadata().partition_columns
+    files, names = add_actions(table), table.metadata().partition_columns
     columns = (files[f"partition.{name}"].cast(pa.string()).to_pylist() for name in names if len(files))
     for path, size, *values in zip(files["path"].to_pylist(), files["size_bytes"].to_pylist(), *columns, strict=True):
         if tuple(values) in partitions:

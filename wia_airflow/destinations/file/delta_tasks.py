@@ -1,5 +1,6 @@
 """The pieces of work that one write of a Delta table is made of. Each can run on a thread or on an executor."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import groupby
 
@@ -11,6 +12,7 @@ from wia_airflow.batch.commit import ORIGIN, KeyRange
 from wia_airflow.batch.constants import repeated
 from wia_airflow.batch.dataset import BATCH_ROWS, Dataset, gathered
 from wia_airflow.batch.staging import stage
+from wia_airflow.batch.threads import ahead
 from wia_airflow.batch.workspace import Workspace
 from wia_airflow.destinations.file import delta_actions, scopes
 from wia_airflow.destinations.file.delta_write import Batches, TableWrite
@@ -23,7 +25,7 @@ Rewritten = tuple[list[DataFile], list[AddAction]]
 
 
 def new_files(write: TableWrite, rows: Dataset) -> list[AddAction]:
-    pieces = write.partitioning.split(rows) if write.partitions else [((), rows.batches())]
+    pieces = write.partitioning.split(rows) if write.partitions else [((), ahead(rows.batches()))]
     return [action for values, batches in pieces for action in _written(write, values, write.marked(batches))]
 
 
@@ -40,13 +42,14 @@ def keys(columns: pa.Schema, final: bool, write: TableWrite, files: list[Numbere
 
 
 def without_rows(places: Dataset, write: TableWrite, files: list[Numbered]) -> Rewritten:
-    numbers = {file.path: number for number, file in files}
+    numbers, found = {file.path: number for number, file in files}, defaultdict(list)
+    for batch in places.batches():
+        in_file, rows = np.from_dlpack(batch[FILE]), np.from_dlpack(batch[ROW])
+        for number in np.intersect1d(in_file, list(numbers.values())):
+            found[number].append(rows[in_file == number])
 
     def rest(file: DataFile) -> Batches:
-        found = (
-            np.from_dlpack(each[ROW])[np.from_dlpack(each[FILE]) == numbers[file.path]] for each in places.batches()
-        )
-        gone = np.sort(np.concatenate(list(found)))
+        gone = np.sort(np.concatenate(found[numbers[file.path]]))
         for start, batch in _positioned(file, write.schema, write.run):
             stays = np.ones(len(batch), bool)
             stays[gone[slice(*np.searchsorted(gone, [start, start + len(batch)]))] - start] = False
@@ -72,7 +75,7 @@ def without_scope(write: TableWrite, files: list[Numbered]) -> Rewritten:
 def _rewritten(write: TableWrite, files: list[DataFile], rest: Callable[[DataFile], Batches]) -> Rewritten:
     added: list[AddAction] = []
     for values, some in groupby(files, lambda file: tuple(file.values[name] for name in write.partitions)):
-        added += _written(write, values, (batch for file in some for batch in rest(file)))
+        added += _written(write, values, ahead(batch for file in some for batch in rest(file)))
     return files, added
 
 

@@ -12,6 +12,7 @@ from wia_airflow.batch.commit import ORIGIN
 from wia_airflow.batch.constants import repeated
 from wia_airflow.batch.dataset import Dataset
 from wia_airflow.batch.staging import FILE_BYTES
+from wia_airflow.batch.threads import ahead
 from wia_airflow.batch.workspace import Workspace
 from wia_airflow.destinations.file.drafts import Drafts, Naming
 from wia_airflow.destinations.file.holdings import Holding
@@ -62,7 +63,7 @@ def columns_in(kind: Format, work: Workspace, file: File) -> pa.Schema:
 def new_files(levels: Sequence[Partition], schema: pa.Schema, drafts: Drafts, names: Naming, rows: Dataset) -> set[str]:
     """Returns the partitions that got rows."""
     partitioning, written = Partitioning(levels, drafts.commit.schema, drafts.work), set[str]()
-    for values, batches in partitioning.split(rows) if levels else [((), rows.batches())]:
+    for values, batches in partitioning.split(rows) if levels else [((), ahead(rows.batches()))]:
         written.add(partition := partitioning.folder(values))
         drafts.write(partial(names, partition), schema, batches, FILE_BYTES)
     return written - {""}
@@ -84,7 +85,7 @@ def one_file(drafts: Drafts, names: Naming, stored: StoredFile | None) -> None:
     """What stays of the stored rows, and then the commit's own."""
     commit = drafts.commit
     old = (surviving(batch, commit) for batch in (stored.batches(drafts.format, drafts.work) if stored else ()))
-    drafts.write_one(names(""), commit.schema, chain(old, commit.rows.batches()), inf)
+    drafts.write_one(names(""), commit.schema, ahead(chain(old, commit.rows.batches())), inf)
 
 
 def _read(kind: Format, file: File, columns: Sequence[pa.Field], work: Workspace) -> Dataset:
