@@ -174,3 +174,17 @@ def test_a_record_that_fits_once_its_type_is_mended_comes_only_by_replay(shop, p
     shop.run(**mended)
     assert project.wia("quarantine", "replay", shop.config(**mended)).status == 0
     assert shop.run(**mended) == [1, 2]
+
+
+def test_a_tie_is_not_lost_behind_a_filter_that_leaves_out_its_bound(project, api):
+    records = [{"id": 1, "created": 100}]
+    config = api(
+        lambda request: [each for each in records if each["created"] > int(request.query.get("after", 0))],
+        extraction_mode="incremental",
+        incremental_key="created",
+        params={"after": "{{ watermark }}"},
+    )
+    project.run(config)
+    records.append({"id": 2, "created": 100})
+    project.run(config)
+    assert project.rows() == [(1, 100), (2, 100)]

@@ -94,7 +94,8 @@ class Increment:
             return {}
         watermark: Any = parse_watermark(newest)
         if not temporal:
-            floor = watermark - type(watermark)(self.spec.lookback or 0)
+            may_tie = self._key_name(rows).lower() != "id"  # And the API's filter may leave out its bound.
+            floor = watermark - type(watermark)(may_tie if self.spec.lookback is None else self.spec.lookback)
         else:
             seconds = DEFAULT_LOOKBACK_SECONDS if self.spec.lookback is None else self.spec.lookback
             floor = self._like(watermark, self._moment(watermark) - timedelta(seconds=seconds))

@@ -129,7 +129,7 @@ class ApiSourceSpec(ReadKeys, SourceSpec):
     watermark: Annotated[Any, PlainValidator(parse_watermark, json_schema_input_type=str | float)] = None
     """The value of `incremental_key` at which the first run starts."""
     lookback: float | None = Field(None, ge=0, le=1e10)
-    """How far before the watermark a run asks, for late records: seconds (default 3600), or for a number units (0)."""
+    """How far before the watermark a run asks: seconds (default 3600), or for a number units (1; for `id`, 0)."""
     primary_key: Texts = []
     """The columns that identify a record. `merge_keys` default to them, and a record is known again by them."""
     timeout_seconds: float = Field(60, gt=0, le=86_400)
