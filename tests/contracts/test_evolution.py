@@ -29,7 +29,7 @@ class Target:
             source="in.parquet",
             pipeline={"version": version},
             columns=list(contract),
-            destination=self.destination | destination,
+            destination=self.destination | {"allow_history_loss": True} | destination,
         )
         return config, *day(self.days)
 

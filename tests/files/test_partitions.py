@@ -147,7 +147,7 @@ def test_partitions_of_several_levels_and_types_are_replaced_while_a_column_wide
 def test_other_partitions_rewrite_a_table_and_need_a_refresh_for_a_folder(project, out):
     project.write("in.csv", "id,k,j\n1,a,x\n")
     project.run(project.config(destination=out | {"partition_by": "k", "mode": "append"}))
-    config = project.config(destination=out | {"partition_by": "j", "mode": "append"})
+    config = project.config(destination=out | {"partition_by": "j", "mode": "append", "allow_history_loss": True})
     if out["format"] == "parquet":
         assert "full refresh" in project.fail(config)
     project.run(config, *["--full-refresh"] * (out["format"] == "parquet"))
