@@ -210,3 +210,8 @@ def test_cells_with_line_breaks_survive_the_ends_of_blocks(files, monkeypatch, l
         cells.append('5" disk' if stray else "".join(draw.choices('a,"\r\né', k=12)))
         lines.append(f"{n}," + (cells[-1] if stray else '"' + cells[-1].replace('"', '""') + '"'))
     assert files.values("x.csv", line_end.join(lines).encode()) == {"n": list(range(30_000)), "a": cells}
+
+
+def test_a_units_row_with_one_dash_is_not_taken_for_data(project):
+    project.write("in.csv", "name,total\n,-\na,1\nb,2\nc,3\n")
+    assert "`options.first_row` to 3" in project.fail(project.config())

@@ -111,7 +111,7 @@ def _check_doubts(header: Row, data: Sequence[Row], number: int, null_values: Se
         raise DataError(f"{origin}: row {number} leaves columns unnamed, so it may be a title or name groups\n  {fix}")
     words = _cells(second, _value_columns(data[1:]))
     units = labels and (any(map(_UNIT.fullmatch, words)) or len(words) > 1)
-    dashes = len(filled(second)) > 1 and all(_DASHES.fullmatch(c) and c not in null_values for c in filled(second))
+    dashes = named > 1 and all(_DASHES.fullmatch(c) and c not in null_values for c in filled(second))
     if len(data) > 2 and (units or (words and dashes)):
         fix = f"set `options.first_row` to {number + 2} to leave it out, or to {number + 1} if it is data"
         raise DataError(f"{origin}: row {number + 1} looks like units or a second header\n  {fix}")
