@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from deltalake import DeltaTable, TableFeatures
 
 from tests.operating import test_replay as replays
 from tests.operating import test_replay_after_changes as changes
@@ -75,3 +76,13 @@ def test_a_json_schema_judges_on_the_executors(project, name, text):
     assert project.run(config(10))["records_failed"] == 2
     assert replays.replay(project, config(100)) == (2, 1, 1)
     assert sorted(project.rows()) == [(1, 1), (2, 50)]
+
+
+def test_history_is_looked_up_on_an_executor_where_files_do_not_suffice(project):
+    project.write("in.csv", "id,n\n1,1\n")
+    config = project.config(destination=replays.MERGE | {"mode": "scd2"})
+    project.run(config)
+    DeltaTable(project / "out").alter.add_feature(TableFeatures.DeletionVectors, allow_protocol_versions_increase=True)
+    project.write("in.csv", "id,n\n1,2\n")
+    project.run(config)
+    assert sorted((row["n"], row["is_current"]) for row in project.table("out").to_pylist()) == [(1, False), (2, True)]

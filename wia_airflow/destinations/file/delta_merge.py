@@ -12,10 +12,10 @@ from wia_airflow.batch.run import Run
 from wia_airflow.batch.staging import stage
 from wia_airflow.batch.types import canonical, conform
 from wia_airflow.batch.workspace import Workspace
-from wia_airflow.engines import duck, engine_of, has_executors, shares
+from wia_airflow.engines import apart, duck, has_executors, shares, spread
 from wia_airflow.engines.embedded.scans import scan
 from wia_airflow.formats.delta import columns_of, table_batches
-from wia_airflow.formats.delta_files import DataFile, data_files
+from wia_airflow.formats.delta_files import DataFile, at_version, data_files
 from wia_airflow.spec.sql import identifier
 from wia_airflow.storage import Location
 
@@ -58,11 +58,18 @@ def merged(old: Dataset, new: Dataset, merge: Merge, work: Workspace) -> Iterato
 
 def rows_with(table: DeltaTable, location: Location, names: list[str], keys: Dataset, run: Run) -> Dataset:
     columns = canonical(pa.schema(map(columns_of(table).field, names)))
-    if has_executors(run) and (files := data_files(table, location)):
-        return together(
-            engine_of(run).spread(partial(_in_files, columns, keys), shares(files, lambda each: each.file.size))
-        )
-    return _matching(columns, lambda: (conform(batch, columns) for batch in table_batches(table, names)), keys, run)
+    if not has_executors(run):
+        return _in_table(columns, keys, run, table)
+    if files := data_files(table, location):
+        return together(spread(run, partial(_in_files, columns, keys), shares(files, lambda each: each.file.size)))
+    return apart(run, lambda work, at: _in_table(columns, keys, work, at_version(location, at)), table.version())
+
+
+def _in_table(columns: pa.Schema, keys: Dataset, work: Workspace, table: DeltaTable) -> Dataset:
+    def rows() -> Iterator[pa.RecordBatch]:
+        return (conform(batch, columns) for batch in table_batches(table, columns.names))
+
+    return _matching(columns, rows, keys, work)
 
 
 def _in_files(columns: pa.Schema, keys: Dataset, work: Workspace, files: list[DataFile]) -> Dataset:
