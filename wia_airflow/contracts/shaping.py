@@ -10,7 +10,7 @@ from wia_airflow.batch.run import Run
 from wia_airflow.batch.staging import stage
 from wia_airflow.batch.types import arrow_type
 from wia_airflow.batch.workspace import Workspace
-from wia_airflow.engines import apart, pieces, reworked, spread
+from wia_airflow.engines import apart, pieces, reworked, selected, spread
 from wia_airflow.errors import DataError, UserError
 from wia_airflow.formats import Part
 from wia_airflow.formats.inference import Reading
@@ -84,11 +84,7 @@ def projected(run: Run, rows: Dataset, names: Mapping[str, str]) -> Dataset:
     if [*names] == [*names.values()] == rows.columns.names:
         return rows
     schema = pa.schema([rows.columns.field(old).with_name(new) for old, new in names.items()])
-    return reworked(run, rows, partial(_renamed, list(names), schema)).but(columns=schema)
-
-
-def _renamed(names: list[str], schema: pa.Schema, work: Workspace, rows: Dataset) -> Dataset:
-    return stage(work, schema, (batch.rename_columns(schema.names) for batch in rows.batches(names)))
+    return reworked(run, rows, partial(selected, list(names), schema)).but(columns=schema)
 
 
 def _with_names(run: Run, rows: Dataset) -> Dataset:

@@ -97,8 +97,8 @@ class Engine(ABC):
         return self.dataset(name)
 
     def spread(self, function: Callable[[Workspace, T], R], items: Sequence[T]) -> list[R]:
-        """Call a function for each item wherever this engine works on rows. All three must be picklable and small."""
-        return [function(self.run, item) for item in items]
+        """For one with executors: call a function there for each item. All three must be picklable and small."""
+        raise NotImplementedError
 
     @abstractmethod
     def forget(self) -> None:
@@ -137,7 +137,7 @@ def pieces(run: Run, rows: Dataset) -> list[Dataset]:
 
 
 def spread(run: Run, function: Callable[[Workspace, T], R], items: Sequence[T]) -> list[R]:
-    """`Engine.spread`, without starting an engine that has no executors."""
+    """Call a function for each item: on the executors if there are any, else here."""
     return engine_of(run).spread(function, items) if has_executors(run) else [function(run, item) for item in items]
 
 
@@ -160,6 +160,11 @@ def _as_parquet(change: Callable[[Workspace, Dataset], Dataset], work: Workspace
 
 def conformed(schema: pa.Schema, work: Workspace, rows: Dataset) -> Dataset:
     return stage(work, schema, rows.batches())
+
+
+def selected(names: list[str], schema: pa.Schema, work: Workspace, rows: Dataset, final: bool = False) -> Dataset:
+    """These columns, under the names and types of `schema`."""
+    return stage(work, schema, (batch.rename_columns(schema.names) for batch in rows.batches(names)), final)
 
 
 def engine_of(run: Run) -> Engine:

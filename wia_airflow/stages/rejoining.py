@@ -15,7 +15,7 @@ from wia_airflow.batch.types import common_type, visible
 from wia_airflow.batch.workspace import Workspace
 from wia_airflow.contracts import intake
 from wia_airflow.contracts.shaping import shaped
-from wia_airflow.engines import apart, casts, engine_of, reworked
+from wia_airflow.engines import apart, casts, engine_of, reworked, selected
 from wia_airflow.formats import Part
 from wia_airflow.formats.inference import Reading
 from wia_airflow.formats.landing import Landed, land
@@ -105,7 +105,4 @@ def _with_first_place(run: Run, rows: Dataset) -> Dataset:
 
 
 def _selected(run: Run, rows: Dataset, names: list[str], schema: pa.Schema) -> Dataset:
-    def select(work: Workspace, some: Dataset) -> Dataset:
-        return stage(work, schema, (batch.rename_columns(schema.names) for batch in some.batches(names)), final=True)
-
-    return reworked(run, rows, select).but(spans=())
+    return reworked(run, rows, partial(selected, names, schema, final=True)).but(spans=())

@@ -14,7 +14,7 @@ from wia_airflow.batch.types import visible
 from wia_airflow.batch.workspace import Workspace
 from wia_airflow.checks import Subject, Verdict
 from wia_airflow.checks.expectations.equals import as_our_check
-from wia_airflow.engines import RowTest
+from wia_airflow.engines import RowTest, apart
 from wia_airflow.errors import UserError
 from wia_airflow.spec.checks import Custom
 from wia_airflow.spec.suites import columns_in
@@ -37,7 +37,7 @@ def expectation(check: Custom, subject: Subject) -> RowTest | Verdict:
         columns = {name: name for name in columns if name in condition} | about
     judge = partial(_judge, kind, kwargs, subject.run.params, columns)
     try:
-        ((passed, observed, marks),) = subject.engine.spread(judge, [rows])
+        passed, observed, marks = apart(subject.run, judge, rows)
     except UserError as error:
         raise UserError(f"check `{check.check_id}` cannot be evaluated: {error}") from None
     finding = f"{kind} is {'met' if passed else 'not met'}"

@@ -106,10 +106,13 @@ class _Change:
         return sorted(obsolete.union(*self.drafts.each(task, self.new_name, shares(stored, lambda one: one.file.size))))
 
     def stored(self, name: str, file: File, held: Holding) -> StoredFile:
-        own, values = self.partitioning.own, hive.values_in(name)
-        in_files = [field for field in self.before.columns or () if field.name not in own]
-        labels = {self.commit.schema.field(column): values.get(column) for column in own}
-        return StoredFile(name, file, held, in_files, labels)
+        values = hive.values_in(name)
+        labels = {self.commit.schema.field(column): values.get(column) for column in self.partitioning.own}
+        return StoredFile(name, file, held, self.stored_columns, labels)
+
+    @cached_property
+    def stored_columns(self) -> list[pa.Field]:
+        return [field for field in self.before.columns or () if field.name not in self.partitioning.own]
 
     def changes_columns(self) -> bool:
         """Whether Spark and Arrow would misread, or refuse, old files next to new ones."""
